@@ -1,0 +1,113 @@
+"""Running independent tasks here, on local processes or on a cluster, with progress."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
+from contextlib import contextmanager
+from typing import TypeVar
+
+from pancreasnav.errors import InputError
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+Progress = Callable[[str, int, int], None]
+"""Told the stage's name, the steps done and the steps in all. It cancels the work by raising."""
+
+_THREAD_LIMITS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "VTK_SMP_MAX_THREADS",
+    "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
+)
+_MOST_DEFAULT_WORKERS = 8  # each may hold 2 GiB
+
+
+def no_progress(stage: str, done: int, total: int) -> None:
+    """The `Progress` of a caller who is not watching."""
+
+
+def run_tasks(
+    function: Callable[[Task], Result],
+    tasks: Sequence[Task],
+    stage: str,
+    executor: Executor | None = None,
+    progress: Progress = no_progress,
+) -> list[Result]:
+    """The function's results in the order of the tasks; without an executor they run in this process."""
+    progress(stage, 0, len(tasks))
+    if executor is None:
+        results = []
+        for task in tasks:
+            results.append(function(task))
+            progress(stage, len(results), len(tasks))
+        return results
+    futures = [executor.submit(function, task) for task in tasks]
+    try:
+        for done, future in enumerate(as_completed(futures), start=1):
+            future.result()
+            progress(stage, done, len(tasks))
+    finally:
+        for future in futures:
+            future.cancel()
+    return [future.result() for future in futures]
+
+
+@contextmanager
+def local_workers(count: int | None = None) -> Iterator[Executor]:
+    """Single-threaded worker processes that end with the block, or with this process if it is killed."""
+    if count is not None and count < 1:
+        raise InputError(f"The number of workers must be 1 or more, not {count}.")
+    others = set(multiprocessing.active_children())
+    pool = ProcessPoolExecutor(
+        count or min(os.cpu_count() or 1, _MOST_DEFAULT_WORKERS),
+        mp_context=multiprocessing.get_context("spawn"),
+        initializer=_follow_parent,
+    )
+    # BLAS reads its limit when a worker first imports numpy, which can precede any initializer.
+    added = [name for name in _THREAD_LIMITS if name not in os.environ]
+    os.environ.update(dict.fromkeys(added, "1"))
+    try:
+        yield pool
+    except BaseException:
+        for worker in set(multiprocessing.active_children()) - others:
+            worker.kill()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+        for name in added:
+            os.environ.pop(name, None)
+
+
+@contextmanager
+def cluster_workers(address: str) -> Iterator[Executor]:
+    """The workers of the Dask scheduler at this address."""
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise InputError("A cluster needs Dask: run `pip install distributed`.") from error
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {address}. Give the address that `dask scheduler` prints."
+        ) from error
+    with client:
+        yield client.get_executor(pure=False)
+
+
+def _follow_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to report
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+
+    def exit_with_parent() -> None:
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=exit_with_parent, daemon=True).start()
