@@ -1,0 +1,123 @@
+"""From voxels to a smooth surface and back."""
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import KDTree
+from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+from vtkmodules.vtkCommonDataModel import vtkImageData
+from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D, vtkQuadricDecimation, vtkWindowedSincPolyDataFilter
+from vtkmodules.vtkImagingStencil import vtkImageStencilToImage, vtkPolyDataToImageStencil
+
+from pancreasnav.geometry.polydata import from_polydata, run_filter, to_polydata
+from pancreasnav.geometry.rigid import pose
+from pancreasnav.geometry.surface import Surface
+from pancreasnav.geometry.voxels import Grid, Image, Mask
+
+_MOST_VOXELS_MESHED_AS_THEY_ARE = 60_000
+_COARSEST_BIN_MM = 2.0
+_THICK_SLICE_RATIO = 1.8
+
+
+def mask_to_surface(mask: Mask) -> Surface:
+    """A closed surface without the voxels' steps that encloses the mask's volume."""
+    spacing = mask.grid.spacing
+    field = occupancy(mask, _bin_sizes(mask))
+    if spacing.max() >= _THICK_SLICE_RATIO * np.median(spacing):
+        field = _depth_within_slices(field, int(spacing.argmax()))
+    smoother = vtkWindowedSincPolyDataFilter()
+    smoother.SetNumberOfIterations(20)
+    smoother.SetPassBand(0.05 if mask.count > 500 else 0.5)
+    smoother.NormalizeCoordinatesOn()
+    surface = from_polydata(run_filter(smoother, _contour(field.values))).transformed(field.affine)
+    # Cutting corners and smoothing both thin a narrow structure.
+    growth = np.clip((mask.volume - surface.volume) / surface.area, -spacing.min() / 2, spacing.min() / 2)
+    return surface.with_vertices(surface.vertices + growth * surface.vertex_normals)
+
+
+def surface_to_mask(surface: Surface, lattice: Grid) -> Mask:
+    """The voxels of the grid's lattice whose centres lie inside a closed surface, never clipped."""
+    grid = lattice.window(surface.vertices)
+    # The stencil slices along its last axis, and costs least with the fewest slices.
+    order = np.argsort(grid.shape)[::-1]
+    shape = np.array(grid.shape)[order]
+    stencil = vtkPolyDataToImageStencil()
+    stencil.SetOutputWholeExtent(0, shape[0] - 1, 0, shape[1] - 1, 0, shape[2] - 1)
+    stencil.SetTolerance(0.0)
+    in_voxels = surface.with_vertices(grid.to_index(surface.vertices)[:, order] + 1e-4)
+    painter = vtkImageStencilToImage()
+    painter.SetInsideValue(1)
+    painter.SetOutputScalarTypeToUnsignedChar()
+    image = run_filter(painter, run_filter(stencil, to_polydata(in_voxels)))
+    voxels = vtk_to_numpy(image.GetPointData().GetScalars()).reshape(shape[::-1]).T
+    return Mask(voxels.transpose(np.argsort(order)).view(bool), grid.affine).cropped()
+
+
+def decimate(surface: Surface, vertex_count: int) -> Surface:
+    """About this many vertices, placed to keep the shape."""
+    if len(surface.vertices) <= vertex_count:
+        return surface
+    decimator = vtkQuadricDecimation()
+    decimator.SetTargetReduction(1 - vertex_count / len(surface.vertices))
+    decimator.VolumePreservationOn()
+    coarse = from_polydata(run_filter(decimator, to_polydata(surface)))
+    if not surface.cut.any():
+        return coarse
+    nearest = KDTree(surface.vertices).query(coarse.vertices)[1]
+    return Surface(coarse.vertices, coarse.triangles, surface.cut[nearest])
+
+
+def occupancy(mask: Mask, bins: np.ndarray) -> Image:
+    """The filled share of each block of voxels, with an empty block all round."""
+    counts = np.pad(mask.voxels, np.column_stack([bins, bins + -np.array(mask.voxels.shape) % bins]))
+    counts = counts.view(np.uint8) if bins.prod() < 256 else counts.astype(np.int32)
+    for axis, size in enumerate(bins):
+        counts = sum(counts[(slice(None),) * axis + (slice(first, None, size),)] for first in range(size))
+    share = np.asarray(counts, dtype=np.float32) / np.float32(bins.prod())
+    return Image(share, mask.affine @ pose(np.diag(bins), (bins - 1) / 2 - bins))
+
+
+def slice_depth(inside: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    """Millimetres from each pixel of one slice to its outline, positive inside."""
+    half_pixel = spacing.min() / 2
+    inwards = ndimage.distance_transform_edt(inside, spacing)
+    outwards = ndimage.distance_transform_edt(~inside, spacing)
+    return np.where(inside, inwards - half_pixel, half_pixel - outwards)
+
+
+def _bin_sizes(mask: Mask) -> np.ndarray:
+    """A large organ on fine voxels is meshed from block averages, which keep its boundary's position."""
+    size_mm = min(_COARSEST_BIN_MM, (mask.volume / _MOST_VOXELS_MESHED_AS_THEY_ARE) ** (1 / 3) * 1.5)
+    if mask.count <= _MOST_VOXELS_MESHED_AS_THEY_ARE:
+        return np.ones(3, int)
+    return np.maximum(1, np.floor(size_mm / mask.grid.spacing + 1e-3)).astype(int)
+
+
+def _depth_within_slices(share: Image, axis: int) -> Image:
+    """A field whose half level runs straight from each slice's outline to the next, leaving no terraces."""
+    slices = np.moveaxis(share.values, axis, 0)
+    spacing = np.delete(share.grid.spacing, axis)
+    inside = slices >= 0.5
+    drawn = inside.any(axis=(1, 2))
+    depth = np.full(slices.shape, -1e3, np.float32)
+    for index in np.flatnonzero(drawn):
+        depth[index] = slice_depth(inside[index], spacing) / spacing.min()
+    partial = (slices > 0) & (slices < 1) & (np.abs(depth) < 1)
+    depth[partial] = slices[partial] - 0.5
+    for index in np.flatnonzero(~drawn):
+        for neighbour in (index - 1, index + 1):
+            if 0 <= neighbour < len(drawn) and drawn[neighbour]:
+                # An end face lies half a slice beyond the last outline.
+                depth[index] = np.maximum(depth[index], -np.maximum(np.abs(depth[neighbour]), 0.1))
+    return Image(np.moveaxis(depth + np.float32(0.5), 0, axis), share.affine)
+
+
+def _contour(values: np.ndarray) -> object:
+    image = vtkImageData()
+    image.SetDimensions(*values.shape)
+    flat = values.ravel(order="F")
+    image.GetPointData().SetScalars(numpy_to_vtk(flat))
+    contour = vtkFlyingEdges3D()
+    contour.SetValue(0, 0.499)  # a level that no block average takes, so no triangle degenerates
+    contour.ComputeNormalsOff()
+    contour.ComputeScalarsOff()
+    return run_filter(contour, image)

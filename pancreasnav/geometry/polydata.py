@@ -1,0 +1,33 @@
+"""Surfaces to and from VTK."""
+
+from typing import Any
+
+import numpy as np
+from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray, vtk_to_numpy
+from vtkmodules.vtkCommonCore import vtkPoints
+from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
+
+from pancreasnav.geometry.surface import Surface
+
+
+def to_polydata(surface: Surface) -> vtkPolyData:
+    points, cells, polydata = vtkPoints(), vtkCellArray(), vtkPolyData()
+    points.SetData(numpy_to_vtk(surface.vertices, deep=True))
+    cells.SetData(3, numpy_to_vtkIdTypeArray(surface.triangles.ravel(), deep=True))
+    polydata.SetPoints(points)
+    polydata.SetPolys(cells)
+    return polydata
+
+
+def from_polydata(polydata: vtkPolyData) -> Surface:
+    """The surface of polydata that holds triangles only."""
+    if not polydata.GetNumberOfPolys():
+        return Surface(np.empty((0, 3)), np.empty((0, 3)))
+    triangles = vtk_to_numpy(polydata.GetPolys().GetConnectivityArray()).reshape(-1, 3)
+    return Surface(vtk_to_numpy(polydata.GetPoints().GetData()).copy(), triangles.copy())
+
+
+def run_filter(algorithm: Any, data: Any) -> Any:
+    algorithm.SetInputData(data)
+    algorithm.Update()
+    return algorithm.GetOutput()

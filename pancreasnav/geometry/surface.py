@@ -1,0 +1,105 @@
+"""A triangle mesh and what follows from it alone."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pancreasnav.errors import InputError
+from pancreasnav.geometry.rigid import transform_points, unit
+
+
+class Surface:
+    """Vertices (n, 3) in RAS millimetres and triangles (m, 3) wound to face outwards. Never edited in place.
+
+    `cut` marks the vertices that only close the surface where the scan or the drawing ended.
+    They are not anatomy, and nothing may be matched to them.
+    """
+
+    def __init__(self, vertices: ArrayLike, triangles: ArrayLike, cut: ArrayLike | None = None) -> None:
+        self.vertices = np.ascontiguousarray(vertices, dtype=np.float64)
+        self.triangles = np.ascontiguousarray(triangles, dtype=np.int64)
+        self.cut = np.zeros(len(self.vertices), bool) if cut is None else np.asarray(cut, dtype=bool)
+        if self.vertices.shape[1:] != (3,) or self.triangles.shape[1:] != (3,):
+            raise InputError("A surface needs n×3 vertices and m×3 triangles.")
+        if not np.isfinite(self.vertices).all():
+            raise InputError("The surface has vertices that are not finite numbers. Export it again.")
+
+    def __repr__(self) -> str:
+        return f"Surface({len(self.vertices)} vertices, {len(self.triangles)} triangles)"
+
+    def __reduce__(self) -> tuple[type["Surface"], tuple[np.ndarray, ...]]:
+        return Surface, (self.vertices, self.triangles, self.cut)  # caches are cheaper to redo than to send
+
+    def with_vertices(self, vertices: np.ndarray) -> "Surface":
+        return Surface(vertices, self.triangles, self.cut)
+
+    def transformed(self, matrix: np.ndarray) -> "Surface":
+        mirrors = np.linalg.det(matrix[:3, :3]) < 0
+        triangles = self.triangles[:, ::-1] if mirrors else self.triangles
+        return Surface(transform_points(matrix, self.vertices), triangles, self.cut)
+
+    def part(self, keep_triangles: np.ndarray) -> "Surface":
+        """The chosen triangles, with only the vertices that they use."""
+        used, triangles = np.unique(self.triangles[keep_triangles], return_inverse=True)
+        return Surface(self.vertices[used], triangles.reshape(-1, 3), self.cut[used])
+
+    def without_cut(self) -> "Surface":
+        """The anatomical part; open where the organ was cut."""
+        return self.part(~self.cut[self.triangles].any(axis=1)) if self.cut.any() else self
+
+    @cached_property
+    def _area_vectors(self) -> np.ndarray:
+        first, second, third = (self.vertices.take(corner, axis=0) for corner in self.triangles.T)
+        return np.cross(second - first, third - first) / 2
+
+    @cached_property
+    def triangle_centres(self) -> np.ndarray:
+        return sum(self.vertices.take(corner, axis=0) for corner in self.triangles.T) / np.float64(3)
+
+    @cached_property
+    def triangle_areas(self) -> np.ndarray:
+        return np.linalg.norm(self._area_vectors, axis=1)
+
+    @cached_property
+    def triangle_normals(self) -> np.ndarray:
+        return unit(self._area_vectors)
+
+    @cached_property
+    def vertex_areas(self) -> np.ndarray:
+        return self._sum_at_vertices(self.triangle_areas) / 3
+
+    @cached_property
+    def vertex_normals(self) -> np.ndarray:
+        return unit(np.column_stack([self._sum_at_vertices(axis) for axis in self._area_vectors.T]))
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        """Each edge once, lower vertex first."""
+        ends = np.sort(self.triangles[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2), axis=1)
+        return np.column_stack(np.divmod(np.unique(ends @ [len(self.vertices), 1]), len(self.vertices)))
+
+    @property
+    def area(self) -> float:
+        return float(self.triangle_areas.sum())
+
+    @property
+    def volume(self) -> float:
+        """Enclosed cubic millimetres; negative if the triangles face inwards."""
+        return float(self._cones[1].sum())
+
+    @property
+    def centroid(self) -> np.ndarray:
+        """The centre of the enclosed volume."""
+        apex, volumes = self._cones
+        if abs(volumes.sum()) < 1e-9:
+            return apex
+        return apex + 0.75 * volumes @ (self.triangle_centres - apex) / volumes.sum()
+
+    @cached_property
+    def _cones(self) -> tuple[np.ndarray, np.ndarray]:
+        apex = self.vertices.mean(axis=0)
+        return apex, np.einsum("ij,ij->i", self.triangle_centres - apex, self._area_vectors) / 3
+
+    def _sum_at_vertices(self, per_triangle: np.ndarray) -> np.ndarray:
+        return np.bincount(self.triangles.ravel(), np.repeat(per_triangle, 3), len(self.vertices))

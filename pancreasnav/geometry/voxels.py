@@ -1,0 +1,159 @@
+"""Voxel grids in patient space, and the masks and images on them. Arrays are indexed [i, j, k]."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pancreasnav.geometry.rigid import pose, transform_points
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """`affine` takes a voxel's index to its centre in RAS; it may be oblique, mirrored or skewed."""
+
+    shape: tuple[int, ...]
+    affine: np.ndarray
+
+    @classmethod
+    def around(cls, points: np.ndarray, spacing: ArrayLike, margin: int = 1) -> "Grid":
+        """A grid along the patient's axes that holds these points."""
+        return cls((1, 1, 1), pose(np.eye(3) * spacing)).window(points, margin)
+
+    @property
+    def spacing(self) -> np.ndarray:
+        return np.linalg.norm(self.affine[:3, :3], axis=0)
+
+    @property
+    def voxel_mm3(self) -> float:
+        return float(abs(np.linalg.det(self.affine[:3, :3])))
+
+    @property
+    def centre(self) -> np.ndarray:
+        return self.to_patient((np.array(self.shape) - 1) / 2)
+
+    @property
+    def corners(self) -> np.ndarray:
+        """The centres of the eight corner voxels."""
+        return self.to_patient(np.array(list(product(*[(0, size - 1) for size in self.shape]))))
+
+    def to_patient(self, indices: np.ndarray) -> np.ndarray:
+        return transform_points(self.affine, indices)
+
+    def to_index(self, points: np.ndarray) -> np.ndarray:
+        return transform_points(np.linalg.inv(self.affine), points)
+
+    def block(self, start: ArrayLike, shape: ArrayLike) -> "Grid":
+        """Another box on the same lattice; it may reach outside this one."""
+        return Grid(tuple(np.asarray(shape).tolist()), self.affine @ pose(translation=start))
+
+    def window(self, points: np.ndarray, margin: int = 1) -> "Grid":
+        """The box on this lattice that holds these points, inside this grid or not."""
+        indices = self.to_index(points)
+        start = np.floor(indices.min(axis=0) + 1e-6).astype(int) - margin
+        return self.block(start, np.ceil(indices.max(axis=0) - 1e-6).astype(int) + margin + 1 - start)
+
+    def offset_of(self, other: "Grid") -> np.ndarray | None:
+        """The index here of the other grid's first voxel, or None if the two lattices differ."""
+        indices = self.to_index(other.corners)
+        start = np.rint(indices[0])
+        aligned = np.allclose(indices - start, other.to_index(other.corners), atol=0.01)
+        return start.astype(int) if aligned else None
+
+    def transformed(self, matrix: np.ndarray) -> "Grid":
+        return Grid(self.shape, matrix @ self.affine)
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    """Grey values on a grid."""
+
+    values: np.ndarray
+    affine: np.ndarray
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.values.shape, self.affine)
+
+
+@dataclass(frozen=True, eq=False)
+class Mask:
+    """One structure's boolean voxels, usually cropped to it. Never edited in place."""
+
+    voxels: np.ndarray
+    affine: np.ndarray
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.voxels.shape, self.affine)
+
+    @cached_property
+    def profiles(self) -> list[np.ndarray]:
+        """The number of voxels in each slice, along each of the three axes."""
+        flat = self.voxels.sum(axis=2, dtype=np.int32)
+        return [flat.sum(axis=1), flat.sum(axis=0), self.voxels.sum(axis=0, dtype=np.int32).sum(axis=0)]
+
+    @cached_property
+    def count(self) -> int:
+        return int(np.count_nonzero(self.voxels))
+
+    @property
+    def volume(self) -> float:
+        return self.count * self.grid.voxel_mm3
+
+    @property
+    def centroid(self) -> np.ndarray:
+        moments = [profile @ np.arange(len(profile)) for profile in self.profiles]
+        return self.grid.to_patient(np.array(moments) / self.count)
+
+    def cropped(self) -> "Mask":
+        """A copy without empty margins; an empty mask crops to no voxels at all."""
+        voxels, start = self.voxels, np.zeros(3, int)
+        for axis in np.argsort(np.abs(voxels.strides))[::-1]:
+            filled = np.flatnonzero(voxels.any(axis=tuple({0, 1, 2} - {axis})))
+            if not len(filled):
+                return Mask(np.zeros((0, 0, 0), bool), self.affine)
+            start[axis] = filled[0]
+            voxels = voxels[(slice(None),) * axis + (slice(filled[0], filled[-1] + 1),)]
+        return Mask(np.array(voxels, dtype=bool, order="C"), self.grid.block(start, voxels.shape).affine)
+
+    def padded(self, width: int = 1) -> "Mask":
+        return Mask(np.pad(self.voxels, width), self.affine @ pose(translation=[-width] * 3))
+
+    def transformed(self, matrix: np.ndarray) -> "Mask":
+        return Mask(self.voxels, matrix @ self.affine)
+
+    def on(self, grid: Grid) -> "Mask":
+        """This mask on another grid, clipped to it. Exact when the two share a lattice."""
+        start = grid.offset_of(self.grid)
+        if start is None:
+            from scipy import ndimage
+
+            to_own = np.linalg.inv(self.affine) @ grid.affine
+            share = ndimage.affine_transform(
+                self.voxels, to_own, output_shape=grid.shape, output=np.float32, order=1, mode="grid-constant"
+            )
+            return Mask(share >= 0.5, grid.affine)
+        low = np.clip(start, 0, grid.shape)
+        high = np.clip(start + self.voxels.shape, low, grid.shape)
+        voxels = np.zeros(grid.shape, bool)
+        if (high > low).all():
+            voxels[tuple(map(slice, low, high))] = self.voxels[tuple(map(slice, low - start, high - start))]
+        return Mask(voxels, grid.affine)
+
+    def contains(self, points: np.ndarray) -> np.ndarray:
+        """Whether each point (..., 3) lies in a voxel of the mask."""
+        indices = np.rint(self.grid.to_index(points)).astype(int)
+        clipped = np.clip(indices, 0, np.array(self.voxels.shape) - 1)
+        return self.voxels[tuple(np.moveaxis(clipped, -1, 0))] & (clipped == indices).all(axis=-1)
+
+
+def union(masks: list[Mask]) -> Mask:
+    """All the masks together, on the first one's lattice."""
+    grid = masks[0].grid.window(np.vstack([mask.grid.corners for mask in masks]))
+    voxels = np.zeros(grid.shape, bool)
+    for mask in masks:
+        voxels |= mask.on(grid).voxels
+    return Mask(voxels, grid.affine).cropped()
