@@ -1,0 +1,123 @@
+"""Which role each of a file's names plays. A name matches as a whole or not at all."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from pancreasnav.anatomy.vocabulary import LESION_SPELLINGS, ROLES
+from pancreasnav.errors import InputError
+
+_SAME_WORD = {
+    **dict.fromkeys(("l", "lt", "lft"), "left"),
+    **dict.fromkeys(("r", "rt", "rgt"), "right"),
+    "a": "artery",
+    "v": "vein",
+    "sup": "superior",
+    "coeliac": "celiac",
+    "pancreatic": "pancreas",
+    "gastric": "stomach",
+    "suprarenal": "adrenal",
+    "glnd": "gland",
+}
+_FILLERS = {"of", "and", "the"}
+_NUMBERED_GTV = re.compile(r"gtv[\s_-]*p?[\s_-]*\d+(?:[\s_-]*c?gy)?", re.IGNORECASE)
+
+
+def _words(name: str) -> tuple[str, ...]:
+    """Every word counts, so `Liver-GTV` and `Stomach_PRV05` are not the organ. TG-263's `^` suffix is free."""
+    text = unicodedata.normalize("NFKC", name).split("^")[0]
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold()
+    words = (_SAME_WORD.get(word, word) for word in re.findall(r"[^\W_]+|~", text))
+    return tuple(sorted(word for word in words if word not in _FILLERS))
+
+
+def _spelt(spellings: str) -> list[tuple[str, ...]]:
+    return [_words(spelling) for spelling in spellings.split(";") if spelling]
+
+
+_WHOLES = {words: name for name, role in ROLES.items() for words in _spelt(f"{name};{role.spellings}")}
+_WHOLES |= {_words(role.label): name for name, role in ROLES.items()}
+_PARTS = {words: name for name, role in ROLES.items() for words in _spelt(role.parts)}
+_LESIONS = set(_spelt(LESION_SPELLINGS))
+
+
+def role_of(name: str) -> str | None:
+    """The known structure that this name spells in full, if any."""
+    if _NUMBERED_GTV.fullmatch(name.split("^")[0].strip()):
+        return "gtv"
+    return _WHOLES.get(_words(name)) or _WHOLES.get(_words(name.casefold()))
+
+
+def is_lesion(name: str) -> bool:
+    return _words(name) in _LESIONS
+
+
+@dataclass(frozen=True)
+class Naming:
+    """`roles` gives each name's structure, or None if it is left out; `contested` the roles with rivals."""
+
+    roles: dict[str, str | None]
+    contested: dict[str, list[str]]
+
+    def question(self, role: str) -> str:
+        rivals = self.contested[role]
+        return (
+            f"Which is the {ROLES[role].label}: {' or '.join(map(repr, rivals))}? "
+            f'Say so with --name "{rivals[0]}={role}" (in Python, names={{{rivals[0]!r}: {role!r}}}).'
+        )
+
+
+def assign_roles(
+    names: Sequence[str],
+    chosen: Mapping[str, str | None] | None = None,
+    terms: Mapping[str, str] | None = None,
+) -> Naming:
+    """Map a file's names to structures. Unknown names and rivals for one role keep their own names.
+
+    `chosen` overrides: several names given one role are joined, and None or "" leaves a name out.
+    `terms` holds each name's coded terminology in words, which speaks only for a name that says nothing.
+    """
+    roles: dict[str, str | None] = {}
+    for given, wanted in (chosen or {}).items():
+        meant = [given] if given in names else [name for name in names if _words(name) == _words(given)]
+        roles |= dict.fromkeys(meant, (role_of(wanted) or wanted) if wanted else None)
+    taken = set(roles.values())
+    candidates, parts = defaultdict(list), defaultdict(list)
+    for name in names:
+        if name in roles:
+            continue
+        spoken = terms.get(name, name) if terms and _says_nothing(name) else name
+        if whole := role_of(spoken):
+            candidates[whole].append(name)
+        elif organ := _PARTS.get(_words(spoken)):
+            parts[organ].append(name)
+        roles[name] = name
+    if "gtv" not in candidates:
+        candidates["gtv"] = [name for name in names if roles[name] == name and is_lesion(name)]
+
+    contested = {}
+    for role, rivals in candidates.items():
+        if len(rivals) == 1 and role not in taken:
+            roles[rivals[0]] = role
+            continue
+        if role in rivals:
+            roles[role] = f"{role} (other)"
+        if len(rivals) > 1 and role not in taken:
+            contested[role] = rivals
+    for organ, pieces in parts.items():
+        roles |= dict.fromkeys(pieces, organ)
+    return Naming({name: roles[name] for name in names}, contested)
+
+
+def check_chosen(names: Sequence[str], chosen: Mapping[str, str | None]) -> None:
+    """Refuse a choice that names nothing, since a typing slip would otherwise pass unnoticed."""
+    present = {_words(name) for name in names}
+    for given in chosen:
+        if _words(given) not in present:
+            raise InputError(f"No structure is called {given!r}. The names are: {', '.join(names)}.")
+
+
+def _says_nothing(name: str) -> bool:
+    return all(word.isdigit() or word in ("segment", "label", "roi", "structure") for word in _words(name))

@@ -1,0 +1,99 @@
+"""Refusing anatomy that no patient has: wrong units, or a mirrored header."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from pancreasnav.anatomy.cuts import find_cuts
+from pancreasnav.anatomy.structure import Structure
+from pancreasnav.errors import InputError
+from pancreasnav.geometry.rigid import fit_rigid, transform_points
+from pancreasnav.geometry.voxels import Mask
+
+AXES = {"lr": "left to right", "ap": "front to back", "si": "head to foot"}
+
+_TYPICAL_ML = {
+    "liver": 1500.0,
+    "spleen": 210.0,
+    "kidney_left": 150.0,
+    "kidney_right": 150.0,
+    "pancreas": 75.0,
+}
+_TYPICAL_CENTRES = {  # adult averages, in RAS millimetres from the pancreas
+    "pancreas": (0, 0, 0),
+    "liver": (85, -5, 40),
+    "spleen": (-85, -58, 32),
+    "stomach": (-35, 15, 30),
+    "duodenum": (42, 2, -28),
+    "gallbladder": (82, 28, -2),
+    "kidney_left": (-55, -58, -28),
+    "kidney_right": (82, -52, -36),
+    "adrenal_gland_left": (-20, -28, 10),
+    "adrenal_gland_right": (44, -42, 18),
+}
+_CONFIRM = "If the anatomy really is so, confirm it with --trust-geometry (trust_geometry=True)."
+
+
+def check_plausible(structures: Mapping[str, Structure]) -> list[str]:
+    """Raise with the evidence if the anatomy is impossible; otherwise return any remarks on it."""
+    _check_size(structures)
+    return _check_handedness(structures)
+
+
+def _check_size(structures: Mapping[str, Structure]) -> None:
+    """One odd organ is disease. Wrong units change every organ by the same factor."""
+    volumes = {name: structures[name].source.volume / 1000 for name in _TYPICAL_ML if name in structures}
+    scales = {name: (abs(volume) / _TYPICAL_ML[name]) ** (1 / 3) for name, volume in volumes.items()}
+    if not scales or 0.7 < np.median(list(scales.values())) < 1.5:
+        return
+    if max(scales.values()) < 1:
+        scales = {name: scale for name, scale in scales.items() if not _is_cut(structures[name])}
+    if not scales:
+        return
+    least, most = min(scales.values()), max(scales.values())
+    smallest_possible = {1: 0.04, 2: 0.25}.get(len(scales), 0.7)
+    largest_possible = {1: 3.0, 2: 2.0}.get(len(scales), 1.5)
+    if least > largest_possible or most < 0.04 or (most < smallest_possible and most < 1.7 * least):
+        evidence = ", ".join(
+            f"{structures[name].label} {volumes[name]:.3g} mL (usually about {_TYPICAL_ML[name]:.0f})"
+            for name in scales
+        )
+        raise InputError(
+            f"The organs' sizes cannot be an adult's: {evidence}. The header's spacing or units are probably "
+            f"wrong, by a factor of about {1 / np.median(list(scales.values())):.2g}. Give the exact factor "
+            f"with --scale (scale=). {_CONFIRM}"
+        )
+
+
+def _is_cut(structure: Structure) -> bool:
+    source = structure.source
+    return bool(find_cuts(source, structure.field)) if isinstance(source, Mask) else False
+
+
+def _check_handedness(structures: Mapping[str, Structure]) -> list[str]:
+    """However a patient lies, no turn makes the organs' arrangement into its mirror image."""
+    names = [name for name in _TYPICAL_CENTRES if name in structures]
+    if len(names) < 4:
+        return []
+    typical = np.array([_TYPICAL_CENTRES[name] for name in names], dtype=float)
+    found = np.array([structures[name].source.centroid for name in names])
+    direct, turn = _misfit(typical, found)
+    flips = [_misfit(typical, found * (1 - 2 * np.eye(3)[axis])) for axis in range(3)]
+    mirrored = flips[0][0]
+    if mirrored < 0.6 * direct and direct - mirrored > 10 and mirrored < 32:
+        axis = list(AXES)[int(np.argmin([flip[1] for flip in flips]))]
+        raise InputError(
+            f"The anatomy is mirrored, most likely {AXES[axis]}: its {len(names)} organs lie {direct:.0f} mm "
+            f"from their usual places however it is turned, but {mirrored:.0f} mm once mirrored. Check the "
+            f"header and the left and right labels, or correct it with --flip {axis} (flip={axis!r}). {_CONFIRM}"
+        )
+    if turn > 120 and direct < 25 and direct < 0.6 * mirrored:
+        return [f"The organs lie turned by {turn:.0f}° from the header's axes; check the file's orientation."]
+    return []
+
+
+def _misfit(typical: np.ndarray, found: np.ndarray) -> tuple[float, float]:
+    """The RMS distance left after the best rigid fit, and that fit's angle in degrees."""
+    fit = fit_rigid(typical, found)
+    residual = np.sqrt(np.mean(np.sum((transform_points(fit, typical) - found) ** 2, axis=1)))
+    return float(residual), float(np.degrees(np.arccos(np.clip((np.trace(fit) - 2) / 2, -1, 1))))

@@ -1,0 +1,124 @@
+"""One named structure. Each of its forms is made on first use, and then kept."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pancreasnav.anatomy.cuts import Cut, find_cuts
+from pancreasnav.anatomy.vocabulary import Kind, kind_of, label_of
+from pancreasnav.geometry.surface import Surface
+from pancreasnav.geometry.voxels import Grid, Mask
+
+if TYPE_CHECKING:
+    from pancreasnav.anatomy.cleaning import Cleaned
+    from pancreasnav.geometry.centreline import MedialAxis
+
+_CUT_RIM_MM = 2.0  # smoothing rounds the surface off this far from a cut
+_MESH_VOXELS = 100_000
+
+
+class Structure:
+    """`source` is the mask or the closed surface as it was given; `field` is the grid of its scan."""
+
+    def __init__(
+        self, name: str, source: Mask | Surface, file_names: tuple[str, ...] = (), field: Grid | None = None
+    ) -> None:
+        self.name = name
+        self.source = source
+        self.file_names = file_names or (name,)
+        self.field = field
+
+    def __repr__(self) -> str:
+        return f"Structure({self.name!r})"
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.name)
+
+    @property
+    def label(self) -> str:
+        return label_of(self.name)
+
+    @property
+    def mask(self) -> Mask:
+        """The cleaned voxels, cropped to the structure."""
+        return self._cleaned.mask
+
+    @cached_property
+    def surface(self) -> Surface:
+        """Closed and smooth, with `cut` set on the faces that are not anatomy."""
+        from pancreasnav.geometry.meshing import mask_to_surface
+
+        surface = self.source if isinstance(self.source, Surface) else mask_to_surface(self.mask)
+        on_cut = [cut.depth(surface.vertices) < _CUT_RIM_MM + cut.voxel_mm / 2 for cut in self.cuts]
+        return Surface(surface.vertices, surface.triangles, np.any([surface.cut, *on_cut], axis=0))
+
+    @cached_property
+    def outline(self) -> np.ndarray:
+        """Boundary points (n, 3) that someone really drew: none on a cut face or in a bridged gap."""
+        from pancreasnav.anatomy.outline import drawn_outline
+
+        if isinstance(self.source, Surface):
+            return self.surface.vertices[~self.surface.cut]
+        return drawn_outline(self._cleaned, self.cuts)
+
+    @cached_property
+    def axis(self) -> "MedialAxis":
+        """The centreline with its branches, directions and radii."""
+        from pancreasnav.geometry.centreline import medial_axis
+
+        return medial_axis(self.mask)
+
+    @property
+    def centreline(self) -> np.ndarray:
+        """Points (n, 3) about a millimetre apart along every branch."""
+        return self.axis.points
+
+    @property
+    def centroid(self) -> np.ndarray:
+        return self._solid.centroid
+
+    @property
+    def volume_ml(self) -> float:
+        return self._solid.volume / 1000
+
+    @cached_property
+    def cuts(self) -> list[Cut]:
+        return [] if self.kind == "point" else find_cuts(self.mask, self.field)
+
+    @property
+    def truncated(self) -> bool:
+        """Whether part of it is missing, so that its volume and centroid are not the organ's."""
+        return bool(self.cuts) or (isinstance(self.source, Surface) and bool(self.source.cut.any()))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was cleaned or found cut."""
+        return (*self._cleaned.notes, *(f"is cut off at the {cut.side}" for cut in self.cuts))
+
+    def transformed(self, matrix: np.ndarray) -> "Structure":
+        field = None if self.field is None else self.field.transformed(matrix)
+        return Structure(self.name, self.source.transformed(matrix), self.file_names, field)
+
+    def mask_on(self, lattice: Grid) -> Mask:
+        """Its voxels on this grid's lattice, cropped to the structure and never clipped to the grid."""
+        from pancreasnav.geometry.meshing import surface_to_mask
+
+        if isinstance(self.source, Mask) and lattice.offset_of(self.source.grid) is not None:
+            return self.mask
+        return surface_to_mask(self.source if isinstance(self.source, Surface) else self.surface, lattice)
+
+    @property
+    def _solid(self) -> Mask | Surface:
+        return self.source if isinstance(self.source, Surface) else self.mask
+
+    @cached_property
+    def _cleaned(self) -> "Cleaned":
+        from pancreasnav.anatomy.cleaning import Cleaned, clean
+
+        if isinstance(self.source, Mask):
+            return clean(self.source, self.kind)
+        spacing = min((abs(self.source.volume) / _MESH_VOXELS) ** (1 / 3), 1.5)
+        spacing = max(spacing, float(np.ptp(self.source.vertices, axis=0).max()) / 250)
+        return Cleaned(self.mask_on(Grid.around(self.source.vertices, spacing)), None, ())
