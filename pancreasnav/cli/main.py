@@ -1,0 +1,56 @@
+"""Choosing a command, and turning its outcome or refusal into output and an exit status."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor
+from importlib import import_module
+
+from pancreasnav import __version__
+from pancreasnav.errors import InputError
+from pancreasnav.io.tables import to_json
+
+COMMANDS = {
+    "demo": "run both jobs on the built-in phantom and write a report",
+    "inspect": "show what is understood of a segmentation or a cohort",
+    "build": "build a statistical multi-organ deformation model from a cohort",
+    "validate": "test a model's predictions, leaving out one patient at a time",
+    "predict": "predict where the GTV is on a treatment day",
+    "plan": "map the EUS registration error and choose the best views",
+    "register": "find an ultrasound frame's pose from its landmarks",
+    "study": "repeat the EUS paper's study on one case or a folder of them",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    options = _parser(arguments[0] if arguments else None).parse_args(arguments)
+    try:
+        outcome = options.run(options)
+    except InputError as error:
+        return _fail(str(error), 2)
+    except KeyboardInterrupt:
+        return _fail("Interrupted. Earlier outputs are unchanged.", 130)
+    except BrokenExecutor:
+        return _fail("A worker process was killed, perhaps for lack of memory. Try fewer --workers.", 1)
+    print(to_json(outcome.data) if options.json else outcome.text)
+    return 0
+
+
+def _parser(chosen: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="pancreasnav", description="Find the pancreas when imaging cannot.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        if name == chosen:
+            module = import_module(f"pancreasnav.cli.{name}")
+            module.add_arguments(command)
+            command.add_argument("--json", action="store_true", help="print the result as JSON")
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"pancreasnav: {message}", file=sys.stderr)
+    return status

@@ -1,0 +1,1 @@
+"""Self-contained HTML reports. Matplotlib and Jinja2 are imported only from here."""

@@ -1,0 +1,71 @@
+"""An HTML page built block by block. All text is escaped, and pictures are embedded."""
+
+import base64
+import io
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader
+from matplotlib.figure import Figure
+
+from pancreasnav import __version__
+
+_CSS_PIXELS_AN_INCH = 96
+
+
+def new_figure(width: float = 9.5, height: float = 4.0) -> Figure:
+    """A figure, sized in inches, that needs no display and leaves pyplot's state alone."""
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+class Page:
+    def __init__(self, title: str) -> None:
+        self.title = title
+        self._blocks: list[tuple[str, dict[str, Any]]] = []
+
+    def heading(self, text: str, level: int = 2) -> None:
+        self._add("heading", text=text, level=level)
+
+    def paragraph(self, text: str) -> None:
+        self._add("paragraph", text=text)
+
+    def caution(self, text: str) -> None:
+        self._add("caution", text=text)
+
+    def bullets(self, texts: Iterable[str]) -> None:
+        self._add("list", texts=list(texts))
+
+    def facts(self, values: Mapping[str, object]) -> None:
+        self._add("facts", pairs=list(values.items()))
+
+    def table(self, columns: Sequence[str], rows: Iterable[Sequence[object]], decimals: int = 1) -> None:
+        cells = [[(_cell(value, decimals), isinstance(value, Real)) for value in row] for row in rows]
+        self._add("table", columns=columns, rows=cells)
+
+    def figure(self, figure: Figure, caption: str) -> None:
+        png = io.BytesIO()
+        figure.savefig(png, format="png", dpi=130)
+        width = round(figure.get_figwidth() * _CSS_PIXELS_AN_INCH)
+        self._add("figure", png=base64.b64encode(png.getvalue()).decode(), caption=caption, width=width)
+
+    def html(self) -> str:
+        templates = Environment(
+            loader=FileSystemLoader(Path(__file__).parent / "templates"), autoescape=True, trim_blocks=True
+        )
+        template = templates.get_template("page.html")
+        return template.render(title=self.title, blocks=self._blocks, version=__version__)
+
+    def save(self, path: Path) -> None:
+        path.write_text(self.html(), encoding="utf-8")
+
+    def _add(self, kind: str, **content: Any) -> None:
+        self._blocks.append((kind, content))
+
+
+def _cell(value: object, decimals: int) -> str:
+    if isinstance(value, Real) and not hasattr(value, "__index__"):
+        return f"{float(value):.{decimals}f}" if math.isfinite(value) else "–"
+    return "–" if value is None else str(value)
