@@ -1,0 +1,32 @@
+"""Measure the targets beside their peers, and print Markdown tables.
+
+Each topic's module has `speed()` and, where it applies, `accuracy(executor, limit)`; both return Markdown.
+"""
+
+import argparse
+from contextlib import nullcontext
+from importlib import import_module
+
+import pancreasnav as pn
+
+TOPICS = ("reading", "registration", "planning", "matching", "prediction")
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m Testing.benchmarks", description=__doc__)
+    parser.add_argument("--topic", choices=TOPICS, action="append", help="default: all")
+    parser.add_argument("--only", choices=("accuracy", "speed"))
+    parser.add_argument("--cases", type=int, help="measure accuracy on this many cases only")
+    parser.add_argument("--workers", type=int)
+    options = parser.parse_args()
+    for topic in options.topic or TOPICS:
+        module = import_module(f"Testing.benchmarks.{topic}")
+        if options.only != "speed" and hasattr(module, "accuracy"):
+            with nullcontext() if options.workers == 1 else pn.local_workers(options.workers) as executor:
+                print(f"## {topic}: accuracy\n\n{module.accuracy(executor, options.cases)}\n", flush=True)
+        if options.only != "accuracy":
+            print(f"## {topic}: speed\n\n{module.speed()}\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()
