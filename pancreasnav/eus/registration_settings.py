@@ -1,0 +1,42 @@
+"""What the registration assumes about clicks, tissue and tracking."""
+
+from dataclasses import dataclass
+from numbers import Real
+
+from pancreasnav.errors import InputError
+
+_RANGES = {
+    "click_mm": (0.1, 20.0),
+    "contact_mm": (0.1, 50.0),
+    "tissue_motion_mm": (0.0, 30.0),
+    "tracking_mm": (0.0, 20.0),
+    "tracking_degrees": (0.0, 20.0),
+    "mistake_rate": (0.0, 0.5),
+    "effort": (0.01, 20.0),
+}
+
+
+@dataclass(frozen=True)
+class RegistrationSettings:
+    """Lengths and angles are standard deviations along each axis.
+
+    `click_mm` is a click's noise on an organ's boundary; in a vessel it follows the vessel's width.
+    `contact_mm` is the transducer's distance from the segmented wall, which `wall_contact=False` ignores.
+    `tissue_motion_mm` is how far each structure has moved against its neighbours since the CT.
+    `mistake_rate` is the share of clicks that are mislabelled or misplaced. `effort` scales the search.
+    """
+
+    click_mm: float = 2.0
+    contact_mm: float = 1.5
+    tissue_motion_mm: float = 1.5
+    tracking_mm: float = 0.4
+    tracking_degrees: float = 0.36
+    mistake_rate: float = 0.03
+    wall_contact: bool = True
+    effort: float = 1.0
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in _RANGES.items():
+            value = getattr(self, name)
+            if not isinstance(value, Real) or not low <= float(value) <= high:
+                raise InputError(f"The setting {name} must be from {low:g} to {high:g}, not {value!r}.")
