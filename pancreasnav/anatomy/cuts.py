@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pancreasnav.geometry.rigid import unit
+from pancreasnav.geometry.surface import Surface
 from pancreasnav.geometry.voxels import Grid, Mask
 
 _SIDES = (("left", "right"), ("back", "front"), ("bottom", "top"))
@@ -59,6 +60,14 @@ def find_cuts(mask: Mask, field: Grid | None) -> list[Cut]:
     if field is not None and (wall := _round_field_cut(mask, field)):
         cuts.append(wall)
     return cuts
+
+
+def has_flat_end(surface: Surface) -> bool:
+    """Whether a mesh is worth searching for cuts: some end of it is flat, and not yet marked as one."""
+    centres, normals = surface.triangle_centres, surface.triangle_normals
+    at_end = (centres >= centres.max(axis=0) - 1.0) | (centres <= centres.min(axis=0) + 1.0)
+    unmarked = surface.triangle_areas * ~surface.cut[surface.triangles[:, 0]]
+    return bool((unmarked @ (at_end & (np.abs(normals) > 0.9998))).max() > 30.0)
 
 
 def _ends_abruptly(areas: np.ndarray, thickness: float, at_edge: bool) -> bool:

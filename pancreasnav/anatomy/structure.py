@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pancreasnav.anatomy.cuts import Cut, find_cuts
+from pancreasnav.anatomy.cuts import Cut, find_cuts, has_flat_end
 from pancreasnav.anatomy.vocabulary import Kind, kind_of, label_of
 from pancreasnav.geometry.surface import Surface
 from pancreasnav.geometry.voxels import Grid, Mask
@@ -75,7 +75,7 @@ class Structure:
         """Points (n, 3) about a millimetre apart along every branch."""
         return self.axis.points
 
-    @property
+    @cached_property
     def centroid(self) -> np.ndarray:
         return self._solid.centroid
 
@@ -85,7 +85,9 @@ class Structure:
 
     @cached_property
     def cuts(self) -> list[Cut]:
-        return [] if self.kind == "point" else find_cuts(self.mask, self.field)
+        if self.kind == "point" or (isinstance(self.source, Surface) and not has_flat_end(self.source)):
+            return []
+        return find_cuts(self.mask, self.field)
 
     @property
     def truncated(self) -> bool:

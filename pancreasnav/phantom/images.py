@@ -1,0 +1,97 @@
+"""CT-like and CBCT-like pictures of an anatomy, in Hounsfield units. They are for looking at, not for dose."""
+
+import numpy as np
+from scipy import ndimage
+
+from pancreasnav.anatomy import Anatomy
+from pancreasnav.geometry import Grid, Image
+from pancreasnav.phantom.ripple import stream
+
+_AIR, _FAT, _MUSCLE, _MARROW, _CORTEX = -1000, -95, 50, 220, 650
+_WITH_CONTRAST = {  # painted in this order
+    "liver": 105,
+    "spleen": 120,
+    "kidney_left": 170,
+    "kidney_right": 170,
+    "stomach": 25,
+    "duodenum": 45,
+    "esophagus": 40,
+    "gallbladder": 10,
+    "pancreas": 95,
+    "gtv": 50,
+    "common_bile_duct": 10,
+    "pancreatic_duct": 10,
+}
+_VESSEL_WITH_CONTRAST = 185
+_PLAIN = {"liver": 60, "spleen": 50, "kidney_left": 35, "kidney_right": 35, "stomach": 15, "duodenum": 25}
+_PLAIN_BLOOD = 35
+_PLAIN_FAINT = -70  # blurred by breathing, the pancreas hardly stands out from fat
+
+
+def ct(anatomy: Anatomy, grid: Grid | None = None, seed: int = 0) -> Image:
+    """A scan with venous contrast, on which the pancreas and its tumour show."""
+    grid = _grid_for(anatomy, grid)
+    vessels = {name: _VESSEL_WITH_CONTRAST for name in anatomy if anatomy[name].kind == "vessel"}
+    values = _painted(anatomy, grid, vessels | _WITH_CONTRAST)
+    return _exposed(values, grid, blur_mm=0.7, noise=10, rng=stream(seed, "ct"))
+
+
+def cbct(anatomy: Anatomy, grid: Grid | None = None, seed: int = 0) -> Image:
+    """A plain, noisy, streaked scan, on which the large organs show but the pancreas and tumour do not."""
+    grid = _grid_for(anatomy, grid)
+    rng = stream(seed, "cbct")
+    values = _painted(anatomy, grid, {"pancreas": _PLAIN_FAINT, "aorta": _PLAIN_BLOOD} | _PLAIN)
+    x, y, _ = _coordinates(grid, grid.centre)
+    angle, radius = np.arctan2(y, x - 40), np.hypot(x, y)
+    streaks = sum(np.sin(turns * angle + rng.uniform(0, 6.3)) for turns in rng.integers(9, 70, 8))
+    values += (values > _AIR) * (8 * streaks + 30 * (radius / 150) ** 2 - 15)
+    return _exposed(values, grid, blur_mm=1.6, noise=26, rng=rng)
+
+
+def _grid_for(anatomy: Anatomy, grid: Grid | None) -> Grid:
+    if chosen := grid or anatomy.grid:
+        return chosen
+    return Grid.around(np.vstack([structure.surface.vertices for structure in anatomy.values()]), 1.5, 20)
+
+
+def _painted(anatomy: Anatomy, grid: Grid, hounsfield: dict[str, int]) -> np.ndarray:
+    values = _trunk(anatomy, grid)
+    for name, structure in anatomy.only(hounsfield).items():
+        values[structure.mask_on(grid).on(grid).voxels] = hounsfield[name]
+    return values
+
+
+def _trunk(anatomy: Anatomy, grid: Grid) -> np.ndarray:
+    """Body wall, fat and spine, placed round the organs."""
+    points = np.vstack([structure.surface.vertices[::10] for structure in anatomy.values()])
+    low, high = points.min(axis=0), points.max(axis=0)
+    x, y, _ = _coordinates(grid, (low + high) / 2)
+    half_x, half_y = (high - low)[:2] / 2 + (26, 30)
+    outwards = (np.abs(x / half_x) ** 2.6 + np.abs(y / half_y) ** 2.6) ** (1 / 2.6)
+    layers = np.array([_FAT, _MUSCLE, _FAT, _AIR], np.float32)[np.digitize(outwards, (0.88, 0.94, 1.0))]
+    values = np.broadcast_to(layers, grid.shape).copy()
+    if "aorta" in anatomy:
+        x, y, z = _coordinates(grid, anatomy["aorta"].centroid + np.array([13, -33, 0]))
+        from_axis = np.hypot(x, y + 0.045 * z)
+        is_disc = np.broadcast_to(z % 34 < 7, grid.shape)
+        values[from_axis < 18] = np.where(from_axis < 15.5, _MARROW, _CORTEX)[from_axis < 18]
+        values[(from_axis < 18) & is_disc] = _MUSCLE + 30
+    return values
+
+
+def _coordinates(grid: Grid, origin: np.ndarray) -> list[np.ndarray]:
+    """Each voxel's x, y and z from the origin, without repeats along the axes that leave them unchanged."""
+    indices = np.ogrid[tuple(slice(size) for size in grid.shape)]
+    return [
+        np.asarray(
+            row[3] - start + sum(step * index for step, index in zip(row, indices, strict=False) if step)
+        ).astype(np.float32)
+        for row, start in zip(grid.affine, origin, strict=False)
+    ]
+
+
+def _exposed(values: np.ndarray, grid: Grid, blur_mm: float, noise: float, rng: np.random.Generator) -> Image:
+    blurred = ndimage.gaussian_filter(values, blur_mm / grid.spacing, truncate=2.5)
+    return Image(
+        (blurred + noise * rng.standard_normal(grid.shape, np.float32)).astype(np.int16), grid.affine
+    )
