@@ -4,12 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pancreasnav.geometry.distance import SurfaceLocator
+from pancreasnav.geometry.distance import SurfaceLocator, split_long_triangles
 from pancreasnav.geometry.meshing import surface_to_mask
 from pancreasnav.geometry.surface import Surface
 from pancreasnav.geometry.voxels import Grid
 
 _DICE_VOXELS = 2e6
+_FEWEST_TRIANGLES = 2000
+_EDGE_OVER_SPACING = 2.5
+_PEAKS_SEARCHED = 8
+_LATTICE = np.array([(i, j, 6 - i - j) for i in range(7) for j in range(7 - i)]) / 6
 
 
 @dataclass(frozen=True)
@@ -24,8 +28,12 @@ class SurfaceDistances:
     hd_mm: float
 
 
-def surface_distances(first: Surface, second: Surface) -> SurfaceDistances:
-    there, back = _directed(first, second), _directed(second, first)
+def surface_distances(first: Surface, second: Surface, most_samples: int | None = None) -> SurfaceDistances:
+    """Exact distances from every vertex and triangle centre, or from `most_samples` of them each way.
+
+    Large triangles are split first, so the result does not depend on how either surface is meshed.
+    """
+    there, back = _directed(first, second, most_samples), _directed(second, first, most_samples)
     return SurfaceDistances((there[0] + back[0]) / 2, max(there[1], back[1]), max(there[2], back[2]))
 
 
@@ -38,14 +46,40 @@ def dice(first: Surface, second: Surface) -> float:
     return 2 * shared / (one.count + other.count)
 
 
-def _directed(source: Surface, target: Surface) -> tuple[float, float, float]:
-    # Vertices alone would flatter a mesh that was projected onto the other; centres carry the area.
+def _directed(source: Surface, target: Surface, most_samples: int | None) -> tuple[float, float, float]:
     source = source.without_cut()
-    closest = SurfaceLocator(target).closest(np.vstack([source.triangle_centres, source.vertices]))
+    if not source.area or not len(target.triangles):
+        return np.inf, np.inf, np.inf
+    spacing = np.sqrt(source.area / min(_FEWEST_TRIANGLES, most_samples or _FEWEST_TRIANGLES))
+    source = split_long_triangles(source, _EDGE_OVER_SPACING * spacing)[0]
+    # Vertices alone would flatter a mesh that was projected onto the other. These weights integrate
+    # a quadratic exactly.
+    points = np.vstack([source.triangle_centres, source.vertices])
     weights = np.concatenate([0.75 * source.triangle_areas, 0.25 * source.vertex_areas])
-    seen = ~target.cut[target.triangles[closest.triangles]].any(axis=1)
+    chosen = np.flatnonzero(weights)
+    if most_samples is not None and len(chosen) > most_samples:
+        chosen = np.sort(np.random.default_rng(0).choice(chosen, most_samples, replace=False))
+    locator = SurfaceLocator(target)
+    distances = _seen_distances(locator, points[chosen])
+    seen = np.isfinite(distances)
     if not seen.any():
         return np.inf, np.inf, np.inf
-    distances, weights = closest.distances[seen], weights[seen]
-    p95 = np.quantile(distances, 0.95, weights=weights, method="inverted_cdf")
-    return float(np.average(distances, weights=weights)), float(p95), float(distances.max())
+    distances, chosen = distances[seen], chosen[seen]
+    p95 = np.quantile(distances, 0.95, weights=weights[chosen], method="inverted_cdf")
+    farthest = _seen_distances(locator, _around(source, chosen[np.argsort(distances)[-_PEAKS_SEARCHED:]]))
+    hausdorff = np.nanmax(np.append(farthest, distances.max()))
+    return float(np.average(distances, weights=weights[chosen])), float(p95), float(hausdorff)
+
+
+def _seen_distances(locator: SurfaceLocator, points: np.ndarray) -> np.ndarray:
+    """NaN where the closest point is on a cut face, which says nothing of the anatomy."""
+    closest, target = locator.closest(points), locator.surface
+    return np.where(target.cut[target.triangles[closest.triangles]].any(axis=1), np.nan, closest.distances)
+
+
+def _around(source: Surface, samples: np.ndarray) -> np.ndarray:
+    """A lattice on the triangles at these samples (centres, then vertices), to find a peak between them."""
+    count = len(source.triangles)
+    touching = np.flatnonzero(np.isin(source.triangles, samples - count).any(axis=1))
+    corners = source.vertices[source.triangles[np.union1d(touching, samples[samples < count])]]
+    return (_LATTICE @ corners).reshape(-1, 3)
