@@ -1,0 +1,28 @@
+"""What a segmentation file holds, before its names are understood."""
+
+from dataclasses import dataclass, field
+
+from pancreasnav.anatomy import Anatomy, Corrections, Segment, assemble
+from pancreasnav.geometry import Grid
+
+
+@dataclass
+class Contents:
+    segments: list[Segment]
+    grid: Grid | None = None
+    notes: list[str] = field(default_factory=list)
+    frame_of_reference: str | None = None
+    image_id: str | None = None
+    simulated: bool = False
+
+    def assembled(self, corrections: Corrections, every_name_required: bool = True) -> Anatomy:
+        return assemble(
+            self.segments,
+            corrections,
+            grid=self.grid,
+            frame_of_reference=self.frame_of_reference,
+            image_id=self.image_id,
+            notes=self.notes,
+            simulated=self.simulated,
+            every_name_required=every_name_required,
+        )

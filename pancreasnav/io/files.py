@@ -1,0 +1,105 @@
+"""What every reader shares: finding a file, its limits, and one refusal for a damaged one."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from pancreasnav.errors import InputError
+from pancreasnav.io.atomic import PathLike
+
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+"""It is its own inverse."""
+
+MOST_VOXELS = 1_500_000_000
+MOST_VOXELS_ALONG_AN_AXIS = 8192
+MOST_TEXT_BYTES = 16 * 2**20
+MOST_FILE_BYTES = 2 * 2**30
+MOST_STRUCTURES = 1000
+
+_SUFFIX = re.compile(r"(\.(seg|igs|seq|mrk))?\.[a-z][a-z0-9]*(\.gz)?$", re.IGNORECASE)
+
+
+def suffix_of(path: Path) -> str:
+    """The whole suffix in lower case, such as `.nii.gz` or `.seg.nrrd`."""
+    found = _SUFFIX.search(path.name)
+    return found[0].lower() if found else ""
+
+
+def stem_of(path: Path) -> str:
+    return path.name if path.is_dir() else _SUFFIX.sub("", path.name)
+
+
+def existing(path: PathLike) -> Path:
+    path = Path(path)
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    return path
+
+
+def entries_of(folder: Path) -> list[Path]:
+    """A folder's files and folders by name, without what operating systems hide there."""
+    with reading(folder, "a folder"):
+        return sorted(entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX")))
+
+
+@contextmanager
+def reading(path: Path, kind: str, most_bytes: int | None = None) -> Iterator[None]:
+    """Turn whatever a parser raises on a damaged file into one refusal. `kind` reads like "a mesh"."""
+    try:
+        if existing(path).is_file():
+            size = path.stat().st_size
+            if not size:
+                raise InputError(f"{path} is empty (0 bytes). Copy or export it again.")
+            if most_bytes is not None and size > most_bytes:
+                raise InputError(
+                    f"{path} is {size / 2**20:.0f} MiB, and the limit for {kind} is "
+                    f"{most_bytes / 2**20:.0f} MiB. Check that it is the right file."
+                )
+        yield
+    except InputError:
+        raise
+    except MemoryError as error:
+        raise InputError(f"There is not enough memory to read {path}. Crop it, or free some.") from error
+    except (PermissionError, IsADirectoryError) as error:
+        raise InputError(f"Cannot open {path}: {error.strerror}. Give a file that you may read.") from error
+    except Exception as error:  # the parsers behind this raise a dozen unrelated types
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[-1][:200]
+        raise InputError(
+            f"{path} cannot be read as {kind}: it is damaged, cut short or of another type ({cause}). "
+            "Copy or export it again."
+        ) from error
+
+
+def read_text(path: Path) -> str:
+    from charset_normalizer import from_bytes
+
+    with reading(path, "text", MOST_TEXT_BYTES):
+        encodings = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+        decoded = from_bytes(path.read_bytes(), cp_isolation=encodings, threshold=1.0).best()
+        if decoded is None:
+            raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8.")
+        return str(decoded)
+
+
+def check_grid_size(path: Path, shape: tuple[int, ...]) -> None:
+    """Refuse a grid from its header, before anything is allocated."""
+    if min(shape) < 1:
+        raise InputError(f"{path} has no voxels: its header gives the size {shape}. Export it again.")
+    if max(shape) > MOST_VOXELS_ALONG_AN_AXIS or np.prod(shape, dtype=float) > MOST_VOXELS:
+        raise InputError(
+            f"{path} claims {'×'.join(map(str, shape))} voxels, and the limit is {MOST_VOXELS:,} in all and "
+            f"{MOST_VOXELS_ALONG_AN_AXIS} along an axis. If its header is not damaged, crop it to the abdomen."
+        )
+
+
+def check_affine(path: Path, affine: np.ndarray) -> None:
+    linear = affine[:3, :3]
+    spacing = np.linalg.norm(linear, axis=0)
+    if not np.isfinite(affine).all() or abs(np.linalg.det(linear)) <= 1e-3 * spacing.prod():
+        raise InputError(
+            f"{path} has no usable geometry: a spacing is zero or not a number, or two axes coincide. "
+            "Export it again."
+        )

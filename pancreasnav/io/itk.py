@@ -1,0 +1,89 @@
+"""NRRD and MetaImage files, through SimpleITK."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pancreasnav.errors import InputError
+from pancreasnav.geometry import Grid
+from pancreasnav.geometry.rigid import pose
+from pancreasnav.io.files import LPS_TO_RAS, check_affine, check_grid_size, reading
+
+SUFFIXES = (".nrrd", ".seg.nrrd", ".nhdr", ".seg.nhdr", ".mha", ".mhd")
+
+
+@dataclass(frozen=True, eq=False)
+class ItkFile:
+    """A file's header, with its own fields as text."""
+
+    path: Path
+    grid: Grid
+    fields: dict[str, str]
+    reader: Any
+
+    def layers(self) -> np.ndarray:
+        """The voxels, indexed [layer, i, j, k]."""
+        with reading(self.path, _kind(self.path)):
+            image = self.reader.Execute()
+        values = np.asarray(_Owned(image)).T
+        if image.GetNumberOfComponentsPerPixel() > 1:
+            return values
+        return np.moveaxis(values.reshape(*self.grid.shape, -1, order="F"), 3, 0)
+
+
+class _Owned:
+    """An image's buffer for numpy without a copy; SimpleITK's own view does not keep the image alive."""
+
+    def __init__(self, image: Any) -> None:
+        import SimpleITK as sitk
+
+        self.image = image
+        self.__array_interface__ = sitk.GetArrayViewFromImage(image).__array_interface__
+
+
+def open_itk(path: Path) -> ItkFile:
+    import SimpleITK as sitk
+
+    with reading(path, _kind(path)):
+        reader = sitk.ImageFileReader()
+        reader.SetImageIO(_image_io(path))
+        reader.SetFileName(str(path))
+        reader.ReadImageInformation()
+    check_grid_size(path, (*reader.GetSize(), reader.GetNumberOfComponents()))
+    if (axes := reader.GetDimension()) < 3:
+        raise InputError(f"{path} is a flat picture. Give a three-dimensional volume.")
+    steps = np.reshape(reader.GetDirection(), (axes, axes)) * reader.GetSpacing()
+    affine = LPS_TO_RAS @ pose(steps[:3, :3], reader.GetOrigin()[:3])
+    check_affine(path, affine)
+    fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    return ItkFile(path, Grid(reader.GetSize()[:3], affine), fields, reader)
+
+
+def write_itk(
+    layers: np.ndarray, affine: np.ndarray, path: Path, fields: Mapping[str, str] | None = None
+) -> None:
+    """`layers` is indexed [layer, i, j, k]."""
+    import SimpleITK as sitk
+
+    image = sitk.GetImageFromArray(layers.T if len(layers) > 1 else layers[0].T, isVector=len(layers) > 1)
+    in_lps = Grid(layers.shape[1:], LPS_TO_RAS @ affine)
+    image.SetSpacing(in_lps.spacing.tolist())
+    image.SetOrigin(in_lps.affine[:3, 3].tolist())
+    image.SetDirection((in_lps.affine[:3, :3] / in_lps.spacing).ravel().tolist())
+    for key, value in (fields or {}).items():
+        image.SetMetaData(key, value)
+    try:
+        sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1, imageIO=_image_io(path))
+    except RuntimeError as error:
+        raise OSError(str(error).strip().splitlines()[-1]) from error
+
+
+def _kind(path: Path) -> str:
+    return "MetaImage" if path.suffix.lower() in (".mha", ".mhd") else "NRRD"
+
+
+def _image_io(path: Path) -> str:
+    return {"MetaImage": "MetaImageIO", "NRRD": "NrrdImageIO"}[_kind(path)]

@@ -1,0 +1,81 @@
+"""One voxel file as named segments: a label map, a single mask or a Slicer segmentation."""
+
+import re
+from pathlib import Path
+
+from pancreasnav.anatomy import Segment
+from pancreasnav.anatomy.names import is_lesion, role_of
+from pancreasnav.errors import InputError
+from pancreasnav.io import itk, nifti
+from pancreasnav.io.contents import Contents
+from pancreasnav.io.files import stem_of, suffix_of
+from pancreasnav.io.labels import LabelTable, label_file_for, read_labels
+from pancreasnav.io.runs import Runs, runs_of
+from pancreasnav.io.segnrrd import has_segments, read_segments
+
+SUFFIXES = (*nifti.SUFFIXES, *itk.SUFFIXES)
+SIMULATED = "PancreasNav simulated"
+"""The description of a NIfTI file that holds simulated anatomy."""
+
+_EXPORT_PREFIX = re.compile(r"^(model_\d+|segmentation(_\d+)?|mask|struct)[_-](?=[^\W\d])", re.IGNORECASE)
+
+
+class UnnamedLabelsError(InputError):
+    """A label map whose values nothing names."""
+
+
+def structure_name(path: Path) -> str:
+    """The name of a file's one structure, without the prefix that Slicer or a converter gave it."""
+    return _EXPORT_PREFIX.sub("", stem_of(path))
+
+
+def read_voxel_file(path: Path, table: LabelTable | None, among_masks: bool = False) -> Contents:
+    """`among_masks` says that the file is in a folder where a mask's file name is its structure's."""
+    if suffix_of(path) in nifti.SUFFIXES:
+        header = nifti.open_nifti(path)
+        runs, own_names = header.runs(), header.names
+        contents = Contents([], runs.grid, header.notes, simulated=header.description == SIMULATED)
+    else:
+        file = itk.open_itk(path)
+        if has_segments(file):
+            return read_segments(file)
+        if len(layers := file.layers()) > 1:
+            raise InputError(
+                f"{path} has {len(layers)} values a voxel and names no segments. Save it from Slicer as "
+                ".seg.nrrd, or as one file a structure."
+            )
+        runs, own_names = runs_of(layers[0], file.grid.affine, path), {}
+        contents = Contents([], runs.grid)
+
+    name = structure_name(path)
+    if table is None and own_names:
+        table = read_labels(own_names)
+    if len(runs.values) <= 1 and (among_masks or (table is None and (role_of(name) or is_lesion(name)))):
+        contents.segments = [Segment(name, runs.mask(runs.values))]
+    elif runs.values:
+        contents.segments = _named(runs, table or _table_beside(path, runs, contents.notes), contents.notes)
+    return contents
+
+
+def _table_beside(path: Path, runs: Runs, notes: list[str]) -> LabelTable:
+    if (beside := label_file_for(path)) is None:
+        raise UnnamedLabelsError(
+            f"{path} has no names for its labels; its values are {', '.join(map(str, runs.values))}. Name them "
+            "with --labels (labels=): a dataset.json, a Slicer colour table, an ITK-SNAP label file, or a CSV "
+            "with lines such as 1,liver."
+        )
+    notes.append(f"The label names come from the {beside.suffix} file that lies with it.")
+    return read_labels(beside)
+
+
+def _named(runs: Runs, table: LabelTable, notes: list[str]) -> list[Segment]:
+    present = set(runs.values)
+    segments = [Segment(name, runs.mask(values)) for name, values in table.items() if present & set(values)]
+    if unnamed := sorted(present.difference(*table.values())):
+        if not segments:
+            raise UnnamedLabelsError(
+                f"The label names fit none of the values found: {', '.join(map(str, unnamed))}. "
+                "Give this segmentation's own with --labels (labels=)."
+            )
+        notes.append(f"No name was given for the values {', '.join(map(str, unnamed))}; kept as label_N.")
+    return segments + [Segment(f"label_{value}", runs.mask([value])) for value in unnamed]

@@ -1,0 +1,90 @@
+"""The names of a label map's values."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pancreasnav.errors import InputError
+from pancreasnav.io.atomic import PathLike
+from pancreasnav.io.files import read_text, reading, stem_of
+from pancreasnav.io.rows import find_column, split_rows
+
+Labels = PathLike | Mapping[Any, Any]
+"""A label file, or a mapping of value to name or of name to value."""
+
+LabelTable = dict[str, tuple[int, ...]]
+"""Each name's values. A name that was given to several values, or an nnU-Net region, has several."""
+
+_WHOLE_NUMBER = re.compile(r"\s*\d+(\.0*)?\s*")
+_ITK_SNAP = re.compile(r'\s*(\d+)(?:\s+[\d.]+){6}\s+"(.*)"\s*')
+_COLOUR_TABLE = re.compile(r"\s*(\d+)\s+([^\s,;].*?)(?:\s+[\d.]+){4}\s*")
+_PLAIN = re.compile(r"\s*(\d+)(?:\s*[:=]\s*| +)([^\t,;\"]+?)\s*")
+_VALUE_HEADINGS = ("labelvalue", "value", "labelid", "index", "id", "number", "label")
+_NAME_HEADINGS = ("name", "labelname", "structurename", "structure", "organ", "segment", "class", "label")
+
+
+def read_labels(labels: Labels) -> LabelTable:
+    if isinstance(labels, Mapping):
+        return _table(list(labels.items()), "The labels")
+    path = Path(labels)
+    text = read_text(path)
+    with reading(path, "a label table"):
+        if text.lstrip().startswith("{"):
+            document = json.loads(text)
+            return _table(list(document.get("labels", document).items()), path)
+        return _table(_pairs(text.splitlines()), path)
+
+
+def label_file_for(path: Path) -> Path | None:
+    """A table named after the label map, or nnU-Net's `dataset.json` in its folder or the one above."""
+    folder = path.absolute().parent
+    candidates = [folder / f"{stem_of(path)}{suffix}" for suffix in (".ctbl", ".label")]
+    candidates += [folder / "dataset.json", folder.parent / "dataset.json"]
+    return next((candidate for candidate in candidates if candidate.is_file()), None)
+
+
+def _pairs(lines: list[str]) -> list[tuple[Any, Any]]:
+    entries = [line for line in lines if line.strip() and not line.lstrip().startswith("#")]
+    for pattern in (_ITK_SNAP, _COLOUR_TABLE, _PLAIN):
+        matches = [found for line in entries if (found := pattern.fullmatch(line))]
+        if len(matches) == len(entries):
+            return [(found[1], found[2]) for found in matches]
+    rows = split_rows(lines)
+    if not rows or any(map(_is_value, rows[0])):
+        return [(*row, "")[:2] for row in rows]  # type: ignore[misc]
+    value, name = find_column(rows[0], *_VALUE_HEADINGS), find_column(rows[0], *_NAME_HEADINGS)
+    if value is None or name is None or value == name:
+        value, name = 0, 1
+    padded = [row + [""] * len(rows[0]) for row in rows[1:]]
+    return [(row[value], row[name]) for row in padded]
+
+
+def _table(pairs: list[tuple[Any, Any]], source: object) -> LabelTable:
+    table: dict[str, list[int]] = defaultdict(list)
+    named: dict[int, str] = {}
+    for pair in pairs:
+        values, name = pair if _is_value(pair[0]) else pair[::-1]
+        region = isinstance(values, list | tuple)
+        if not isinstance(name, str) or not all(map(_is_value, values if region else [values])):
+            raise InputError(
+                f"{source}: {str(pair[0])[:40]!r} and {str(pair[1])[:40]!r} are not a whole number and a name. "
+                "Give one value and its name a line, such as 1,liver."
+            )
+        name = name.strip()
+        for value in (int(float(value)) for value in (values if region else [values])):
+            if not region and named.setdefault(value, name) != name:
+                raise InputError(f"{source}: {value} is both {named[value]!r} and {name!r}. Keep one.")
+            if value and name:
+                table[name].append(value)
+    if not table:
+        raise InputError(
+            f"{source}: no value has a name. Give one value and its name a line, such as 1,liver."
+        )
+    return {name: tuple(values) for name, values in table.items()}
+
+
+def _is_value(cell: object) -> bool:
+    return bool(_WHOLE_NUMBER.fullmatch(str(cell)))

@@ -1,0 +1,229 @@
+"""NIfTI files, streamed a slab at a time.
+
+ITK refuses a slightly skewed header or squares it up, hides the extension that names the labels, and holds
+the whole grid in memory, which is a gigabyte for a label map stored as doubles.
+"""
+
+import gzip
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from io import BufferedIOBase
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+
+from pancreasnav.errors import InputError
+from pancreasnav.geometry import Grid, Image
+from pancreasnav.geometry.rigid import pose
+from pancreasnav.io.files import MOST_TEXT_BYTES, check_affine, check_grid_size, reading
+from pancreasnav.io.runs import SLAB_BYTES, Runs, find_runs
+
+SUFFIXES = (".nii", ".nii.gz")
+
+_FIELDS = {  # the type and offset in NIfTI-1, then in NIfTI-2
+    "sizeof_hdr": (("i4", 0), ("i4", 0)),
+    "magic": (("S3", 344), ("S3", 4)),
+    "dim": (("8i2", 40), ("8i8", 16)),
+    "datatype": (("i2", 70), ("i2", 12)),
+    "bitpix": (("i2", 72), ("i2", 14)),
+    "pixdim": (("8f4", 76), ("8f8", 104)),
+    "vox_offset": (("f4", 108), ("i8", 168)),
+    "scaling": (("2f4", 112), ("2f8", 176)),
+    "xyzt_units": (("u1", 123), ("i4", 500)),
+    "descrip": (("S80", 148), ("S80", 240)),
+    "qform_code": (("i2", 252), ("i4", 344)),
+    "sform_code": (("i2", 254), ("i4", 348)),
+    "quatern": (("3f4", 256), ("3f8", 352)),
+    "qoffset": (("3f4", 268), ("3f8", 376)),
+    "srow": (("(3,4)f4", 280), ("(3,4)f8", 400)),
+}
+_HEADERS = {
+    size: np.dtype({name: layouts[version] for name, layouts in _FIELDS.items()})  # type: ignore[call-overload]
+    for version, size in enumerate((348, 540))
+}
+_TYPES = {
+    2: "u1",
+    4: "i2",
+    8: "i4",
+    16: "f4",
+    64: "f8",
+    256: "i1",
+    512: "u2",
+    768: "u4",
+    1024: "i8",
+    1280: "u8",
+}
+_UNITS = {1: ("metres", 1000.0), 3: ("microns", 0.001)}
+_FIELD_OF_VIEW_MM = (10.0, 3000.0)
+_CARET_EXTENSION = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Nifti:
+    """A file's header. `names` are those of its label table, as TotalSegmentator writes it."""
+
+    path: Path
+    grid: Grid
+    dtype: np.dtype
+    offset: int
+    scaling: tuple[float, float]
+    names: dict[int, str]
+    description: str
+    notes: list[str]
+
+    def runs(self) -> Runs:
+        with reading(self.path, "NIfTI"):
+            return find_runs(self._slabs(), self.grid, self.path, self.scaling)
+
+    def image(self) -> Image:
+        with reading(self.path, "NIfTI"):
+            values = np.concatenate(list(self._slabs()), dtype=self.dtype.newbyteorder("="))
+        if self.scaling != (1, 0):
+            values = values * np.float32(self.scaling[0]) + np.float32(self.scaling[1])
+        return Image(values.reshape(self.grid.shape, order="F"), self.grid.affine)
+
+    def _slabs(self) -> Iterator[np.ndarray]:
+        row_bytes = self.grid.shape[0] * self.dtype.itemsize
+        rows, step = self.grid.shape[1] * self.grid.shape[2], SLAB_BYTES // row_bytes
+        with _open(self.path) as file:
+            file.seek(self.offset)
+            for first in range(0, rows, step):
+                yield np.frombuffer(_exactly(file, min(step, rows - first) * row_bytes), self.dtype)
+            file.read(1)  # gzip checks its sum only at the end
+
+
+def open_nifti(path: Path) -> Nifti:
+    with reading(path, "NIfTI"), _open(path) as file:
+        header, order = _read_header(file)
+        sizes = header["dim"][1 : header["dim"][0] + 1].tolist()
+        check_grid_size(path, tuple(sizes))
+        if len(sizes) < 3 or np.prod(sizes[3:]) > 1 or header["datatype"] not in _TYPES:
+            raise InputError(
+                f"{path} is not one volume of plain numbers: it is {'×'.join(map(str, sizes))}, of NIfTI type "
+                f"{header['datatype']}. Save each structure or phase as a three-dimensional file."
+            )
+        offset = max(int(header["vox_offset"]), file.tell() + 4)
+        if offset > MOST_TEXT_BYTES:
+            raise ValueError("its voxels start too late")
+        names = _label_table(_exactly(file, offset - file.tell()), order)
+        notes: list[str] = []
+        grid = _in_millimetres(_grid(path, header, tuple(sizes[:3]), notes), header, notes)
+        slope, intercept = np.nan_to_num(header["scaling"]).tolist()
+        dtype = np.dtype(order + _TYPES[header["datatype"]])
+        scaling = (slope, intercept) if slope else (1.0, 0.0)
+        return Nifti(path, grid, dtype, offset, scaling, names, header["descrip"].decode("latin-1"), notes)
+
+
+def write_nifti(
+    image: Image, path: Path, names: Mapping[int, str] | None = None, description: str = ""
+) -> None:
+    from scipy.spatial.transform import Rotation
+
+    values, affine, spacing = image.values, image.affine, image.grid.spacing
+    extension = _label_extension(names) if names else bytes(4)
+    header = np.zeros((), _HEADERS[348])
+    header["sizeof_hdr"], header["magic"], header["vox_offset"] = 348, b"n+1", 348 + len(extension)
+    header["dim"] = (3, *values.shape, 1, 1, 1, 1)
+    header["datatype"] = {np.dtype(kind): code for code, kind in _TYPES.items()}[values.dtype]
+    header["bitpix"], header["scaling"], header["xyzt_units"] = 8 * values.itemsize, (1, 0), 2
+    header["descrip"], header["srow"], header["sform_code"] = description.encode(), affine[:3], 1
+    handedness = np.sign(np.linalg.det(affine))
+    header["pixdim"] = (handedness, *spacing, 1, 1, 1, 1)
+    # ITK needs the quaternion, which cannot hold a skew, wherever it rejects the matrix for having one.
+    turn = Rotation.from_matrix(affine[:3, :3] / spacing * (1, 1, handedness))
+    header["quatern"], header["qoffset"], header["qform_code"] = turn.as_quat(True)[:3], affine[:3, 3], 1
+    with path.open("wb") as plain:
+        # gzip would otherwise store the file's name, which may be a patient's.
+        with gzip.GzipFile("", "wb", 1, plain, mtime=0) if path.suffix.lower() == ".gz" else plain as file:
+            file.write(header.tobytes() + extension)
+            for index in range(values.shape[2]):
+                file.write(values[:, :, index].tobytes(order="F"))
+
+
+def _open(path: Path) -> BufferedIOBase:
+    with path.open("rb") as file:
+        zipped = file.read(2) == b"\x1f\x8b"
+    return gzip.open(path) if zipped else path.open("rb")
+
+
+def _exactly(file: BufferedIOBase, count: int) -> bytes:
+    data = file.read(count)
+    if len(data) < count:
+        raise EOFError("it ends too early")
+    return data
+
+
+def _read_header(file: BufferedIOBase) -> tuple[np.void, str]:
+    start = _exactly(file, 4)
+    for order in "<>":
+        if (size := int(np.frombuffer(start, order + "i4")[0])) in _HEADERS:
+            header = np.frombuffer(start + _exactly(file, size - 4), _HEADERS[size].newbyteorder(order), 1)[0]
+            if header["magic"] in (b"n+1", b"n+2"):
+                return header, order
+    raise ValueError("it has no NIfTI header")
+
+
+def _grid(path: Path, header: np.void, shape: tuple[int, ...], notes: list[str]) -> Grid:
+    grids = []
+    if header["sform_code"] > 0:
+        grids.append(Grid(shape, pose(header["srow"][:, :3], header["srow"][:, 3])))
+    if header["qform_code"] > 0:
+        grids.append(Grid(shape, _qform(header)))
+    if not grids:
+        raise InputError(
+            f"{path} does not say where its voxels lie in the patient (it has neither an sform nor a qform), "
+            "so left cannot be told from right. Save it again with its image's header."
+        )
+    check_affine(path, grids[0].affine)
+    if (apart := np.linalg.norm(grids[0].corners - grids[-1].corners, axis=1).max()) > grids[0].spacing.max():
+        notes.append(f"The header's sform and qform differ by up to {apart:.0f} mm; the sform was used.")
+    return grids[0]
+
+
+def _qform(header: np.void) -> np.ndarray:
+    vector = header["quatern"].astype(float)
+    rest = 1 - vector @ vector
+    scalar, vector = (np.sqrt(rest), vector) if rest > 1e-7 else (0.0, vector / np.linalg.norm(vector))
+    cross = np.cross(np.eye(3), vector)
+    rotation = np.eye(3) + 2 * scalar * cross + 2 * cross @ cross
+    steps = np.abs(header["pixdim"][1:4]) * (1, 1, -1 if header["pixdim"][0] < 0 else 1)
+    return pose(rotation * steps, header["qoffset"])
+
+
+def _in_millimetres(grid: Grid, header: np.void, notes: list[str]) -> Grid:
+    if (code := header["xyzt_units"] & 7) not in _UNITS:
+        return grid
+    unit, millimetres = _UNITS[code]
+    width, (least, most) = (grid.spacing * grid.shape).max(), _FIELD_OF_VIEW_MM
+    if least < width < most and not least < width * millimetres < most:
+        notes.append(
+            f"The header says {unit}, which would make the scan {width * millimetres:.3g} mm wide; "
+            "its numbers were taken as millimetres."
+        )
+        return grid
+    return grid.transformed(pose(np.eye(3) * millimetres))
+
+
+def _label_table(extensions: bytes, order: str) -> dict[int, str]:
+    position = 4
+    while extensions[0] and position + 8 <= len(extensions):
+        size = int(np.frombuffer(extensions, order + "i4", 1, position)[0])
+        content = extensions[position + 8 : position + size]
+        if b"<LabelTable" in content:
+            labels = ElementTree.fromstring(content.strip(b"\0 \n")).iter("Label")
+            return {int(label.attrib["Key"]): label.text or "" for label in labels}
+        position += max(size, 16)
+    return {}
+
+
+def _label_extension(names: Mapping[int, str]) -> bytes:
+    root = ElementTree.Element("CaretExtension")
+    table = ElementTree.SubElement(ElementTree.SubElement(root, "VolumeInformation", Index="0"), "LabelTable")
+    for value, name in names.items():
+        ElementTree.SubElement(
+            table, "Label", Key=str(value), Red="1", Green="1", Blue="1", Alpha="1"
+        ).text = name
+    content = ElementTree.tostring(root, "utf-8", xml_declaration=True)
+    content += bytes(-(len(content) + 8) % 16)
+    return b"\1\0\0\0" + np.array([len(content) + 8, _CARET_EXTENSION], "i4").tobytes() + content

@@ -1,0 +1,103 @@
+"""A label map as runs of equal voxels, so that time and memory follow the structures and not the grid."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pancreasnav.errors import InputError
+from pancreasnav.geometry import Grid, Mask
+from pancreasnav.io.files import MOST_STRUCTURES
+
+SLAB_BYTES = 2**20  # stays in the processor's cache
+_MOST_RUNS = 30_000_000
+_ROUNDING = 0.05
+
+
+class NotLabelsError(InputError):
+    """The voxels are grey values."""
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    """Each run lies within one row along the first axis; `starts` count voxels in file order."""
+
+    grid: Grid
+    starts: np.ndarray
+    lengths: np.ndarray
+    labels: np.ndarray
+
+    @cached_property
+    def values(self) -> list[int]:
+        return np.unique(self.labels).tolist()
+
+    def mask(self, values: Sequence[int]) -> Mask:
+        """The voxels that have one of these values, cropped."""
+        chosen = np.flatnonzero(np.isin(self.labels, values))
+        if not len(chosen):
+            return Mask(np.zeros((0, 0, 0), bool), self.grid.affine)
+        lengths = self.lengths[chosen]
+        first = np.array(np.unravel_index(self.starts[chosen], self.grid.shape, order="F"))
+        low, high = first.min(axis=1), first.max(axis=1) + 1
+        high[0] = (first[0] + lengths).max()
+        box = self.grid.block(low, high - low)
+        starts = np.ravel_multi_index(tuple(first - low[:, None]), box.shape, order="F")
+        edges = np.column_stack([starts, starts + lengths]).ravel()
+        stretches = np.diff(edges, prepend=0, append=np.prod(box.shape))
+        voxels = np.repeat(np.arange(len(stretches)) % 2 == 1, stretches)
+        return Mask(voxels.reshape(box.shape, order="F"), box.affine)
+
+
+def find_runs(
+    slabs: Iterable[np.ndarray], grid: Grid, source: object, scaling: tuple[float, float] = (1.0, 0.0)
+) -> Runs:
+    """`slabs` are whole rows, flat and in file order. `scaling` is the stored values' slope and intercept."""
+    found = [(np.empty(0, int), np.empty(0, np.int32), np.empty(0, np.int32))]
+    offset, count, seen, fractional = 0, 0, set(), False
+    for slab in slabs:
+        if scaling[1] or slab.max() or (slab.dtype.kind != "u" and slab.min()):
+            starts = _run_starts(slab, grid.shape[0])
+            values = np.nan_to_num(slab[starts] * np.float64(scaling[0]) + scaling[1]).clip(-1, 2**31 - 1)
+            labels = np.rint(values).astype(np.int32)
+            fractional |= bool(np.abs(values - labels).max() > _ROUNDING)
+            kept = np.flatnonzero(labels)
+            seen.update(np.unique(labels[kept]).tolist())
+            count += len(kept)
+            _check_labels(source, seen, count, fractional)
+            lengths = np.diff(starts, append=len(slab))[kept].astype(np.int32)
+            found.append((starts[kept] + offset, lengths, labels[kept]))
+        offset += len(slab)
+    return Runs(grid, *map(np.concatenate, zip(*found, strict=True)))
+
+
+def runs_of(values: np.ndarray, affine: np.ndarray, source: object) -> Runs:
+    """The runs of an array indexed [i, j, k]."""
+    step = max(1, SLAB_BYTES // values[:, :, 0].nbytes)
+    slabs = (values[:, :, k : k + step].ravel(order="F") for k in range(0, values.shape[2], step))
+    return find_runs(slabs, Grid(values.shape, affine), source)
+
+
+def _run_starts(slab: np.ndarray, row: int) -> np.ndarray:
+    change = np.empty(len(slab), bool)
+    np.not_equal(slab[1:], slab[:-1], out=change[1:])
+    change[::row] = True
+    return np.flatnonzero(change)
+
+
+def _check_labels(source: object, seen: set[int], count: int, fractional: bool) -> None:
+    """Fractions up to 1 are one structure's probability, which rounding cuts at a half."""
+    if min(seen, default=0) < 0:
+        evidence = "negative values"
+    elif len(seen) > MOST_STRUCTURES:
+        evidence = f"more than {MOST_STRUCTURES} different values"
+    elif count > _MOST_RUNS:
+        evidence = f"values that change more than {_MOST_RUNS:,} times"
+    elif fractional and max(seen, default=0) > 1:
+        evidence = "values between whole numbers"
+    else:
+        return
+    raise NotLabelsError(
+        f"{source} has {evidence}, so it is an image and not a segmentation. Give the segmentation; "
+        "if this is one that was resampled, resample it again by nearest neighbour."
+    )
