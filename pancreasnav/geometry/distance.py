@@ -30,7 +30,7 @@ class SurfaceLocator:
         self._corners = np.ascontiguousarray(surface.triangles.T)
 
     def closest(self, points: np.ndarray, candidates: int | None = None) -> Closest:
-        """With `candidates`, only that many triangles are tried, by their centres: faster, and never too near."""
+        """With `candidates`, only that many triangles are tried, which is faster but may overstate."""
         points = np.asarray(points, dtype=float)
         if candidates is None:
             return self.on_triangles(points, self._search(points, _FIRST_NEIGHBOURS))
@@ -129,7 +129,7 @@ def quick_tree(points: np.ndarray) -> KDTree:
 
 
 def split_long_triangles(surface: Surface, longest_mm: float) -> tuple[Surface, np.ndarray]:
-    """The same shape with no longer edge, and each triangle's parent. The halves are not stitched together."""
+    """The same shape with no longer edge, and each triangle's parent. Halves are not stitched."""
     vertices, cut, pending = surface.vertices, surface.cut, surface.triangles
     parents = np.arange(len(pending))
     done = []

@@ -1,7 +1,8 @@
 """From voxels to a smooth surface and back."""
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, sparse
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 from vtkmodules.vtkCommonDataModel import vtkImageData
@@ -16,6 +17,7 @@ from pancreasnav.geometry.voxels import Grid, Image, Mask
 _MOST_VOXELS_MESHED_AS_THEY_ARE = 60_000
 _COARSEST_BIN_MM = 2.0
 _THICK_SLICE_RATIO = 1.8
+_SPECK_MM3, _SPECK_SHARE = 30.0, 0.005
 
 
 def mask_to_surface(mask: Mask) -> Surface:
@@ -29,6 +31,7 @@ def mask_to_surface(mask: Mask) -> Surface:
     smoother.SetPassBand(0.05 if mask.count > 500 else 0.5)
     smoother.NormalizeCoordinatesOn()
     surface = from_polydata(run_filter(smoother, _contour(field.values))).transformed(field.affine)
+    surface = _without_specks(surface)
     # Cutting corners and smoothing both thin a narrow structure.
     growth = np.clip((mask.volume - surface.volume) / surface.area, -spacing.min() / 2, spacing.min() / 2)
     return surface.with_vertices(surface.vertices + growth * surface.vertex_normals)
@@ -82,6 +85,18 @@ def slice_depth(inside: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     inwards = ndimage.distance_transform_edt(inside, spacing)
     outwards = ndimage.distance_transform_edt(~inside, spacing)
     return np.where(inside, inwards - half_pixel, half_pixel - outwards)
+
+
+def _without_specks(surface: Surface) -> Surface:
+    """A voxel or a pocket that touches the rest only by a corner is contoured as a piece of its own."""
+    first, second, third = surface.triangles.T
+    links = (np.ones(2 * len(first), bool), (np.tile(first, 2), np.concatenate([second, third])))
+    count, pieces = connected_components(sparse.csr_array(links, shape=(len(surface.vertices),) * 2), False)
+    if count <= 1:
+        return surface
+    heights = np.einsum("nd,nd->n", surface.triangle_centres, surface.triangle_normals)
+    volumes = np.abs(np.bincount(pieces[first], heights * surface.triangle_areas / 3))
+    return surface.part((volumes >= min(_SPECK_MM3, _SPECK_SHARE * volumes.max()))[pieces[first]])
 
 
 def _bin_sizes(mask: Mask) -> np.ndarray:
