@@ -2,6 +2,8 @@
 
 from pancreasnav.eus.fit import Fit, FittedLandmark, Rival, TrueError
 from pancreasnav.eus.frame import Frame
+from pancreasnav.eus.naming import landmark_names, resolve
+from pancreasnav.eus.registration import register
 from pancreasnav.eus.registration_settings import RegistrationSettings
 from pancreasnav.eus.tre import plane_tre, sector_points, target_points, target_tre
 
@@ -12,7 +14,10 @@ __all__ = [
     "RegistrationSettings",
     "Rival",
     "TrueError",
+    "landmark_names",
     "plane_tre",
+    "register",
+    "resolve",
     "sector_points",
     "target_points",
     "target_tre",

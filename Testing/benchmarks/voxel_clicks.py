@@ -1,0 +1,150 @@
+"""Landmarks cut from a label map's voxels by the rules and noise of Bonmati et al.
+
+Nothing here uses the library's surfaces, centrelines or transforms, so it can judge them.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+import pancreasnav as pn
+
+WALLS = ("stomach", "duodenum", "stomach_and_duodenum")
+_PIXEL_MM = 0.5
+_SMALLEST_MM2 = 5.0
+_ORGAN_SIGMA_MM = 2.0
+_BALL = np.array([step for step in np.ndindex(9, 9, 9) if np.linalg.norm(np.subtract(step, 4)) <= 4]) - 4
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    points: np.ndarray
+    names: list[str]
+    sigmas: np.ndarray
+
+    def noisy(self, rng):
+        return self.points + self.sigmas[:, None] * rng.standard_normal(self.points.shape)
+
+    def frame(self, rng, pose=None):
+        return pn.eus.Frame(self.noisy(rng), self.names, pose)
+
+
+class VoxelCutter:
+    """Cuts the organs and vessels of an anatomy that was read from voxels on one lattice."""
+
+    def __init__(self, anatomy, angle=120.0, depth=50.0):
+        visible = [structure for structure in anatomy.values() if structure.kind in ("organ", "vessel")]
+        visible.sort(key=lambda structure: -np.count_nonzero(structure.source.voxels))
+        self.names = [structure.name for structure in visible]
+        self.vessels = {structure.name for structure in visible if structure.kind == "vessel"}
+        self._paint([structure.source for structure in visible])
+        steps = np.arange(-round(depth / _PIXEL_MM) - 1, round(depth / _PIXEL_MM) + 2) * _PIXEL_MM
+        x, y = np.meshgrid(steps, steps, indexing="ij")
+        sector = (np.hypot(x, y) <= depth) & (np.abs(np.degrees(np.arctan2(x, y))) <= angle / 2)
+        box = ndimage.find_objects(sector.astype(int))[0]
+        self._sector, self._pixels = sector[box], np.stack([x[box], y[box]], axis=-1)
+        self._seen = self._pixels[self._sector]
+
+    def landmarks(self, pose, without=(), warp=None, anywhere=None, every_piece=False):
+        """One landmark for each structure in view, on its largest piece, or on `every_piece` of a vessel.
+
+        `warp` maps today's positions to the CT's. Given a generator as `anywhere`, an organ is clicked at
+        any point of its visible boundary rather than in the middle.
+        """
+        image = np.zeros(self._sector.shape, np.uint8)
+        positions = self._seen @ pose[:3, :2].T + pose[:3, 3]
+        image[self._sector] = self._labels_at(warp(positions) if warp else positions)
+        found = []
+        for label in np.flatnonzero(np.bincount(image.ravel())[1:] * _PIXEL_MM**2 >= _SMALLEST_MM2) + 1:
+            name = self.names[label - 1]
+            if name in without:
+                continue
+            pieces = _pieces(image == label)
+            if name in self.vessels:
+                found += [(name, *self._centroid(piece)) for piece in pieces[: None if every_piece else 1]]
+            elif pieces and (point := self._boundary_point(pieces[0], anywhere)) is not None:
+                found.append((name, point, _ORGAN_SIGMA_MM))
+        names, points, sigmas = zip(*found, strict=True) if found else ((), (), ())
+        return Landmarks(np.reshape(points, (-1, 2)), list(names), np.array(sigmas))
+
+    def count(self, pose):
+        """A quick upper estimate of the number of landmarks, for sifting random views."""
+        labels = self._labels_at(self._seen[::7] @ pose[:3, :2].T + pose[:3, 3])
+        return np.count_nonzero(np.bincount(labels)[1:])
+
+    def random_pose(self, rng):
+        """A pose on the wall, within ±60° about three axes of looking straight out, and the wall's name."""
+        voxel = self._wall_voxels[rng.integers(len(self._wall_voxels))]
+        label = self._labels[tuple(voxel)]
+        centre = self._affine[:3, :3] @ voxel + self._affine[:3, 3]
+        inwards = _BALL[self._labels_at(centre + 1.5 * _BALL) == label].mean(axis=0)
+        normal = -inwards + 1e-6 * rng.standard_normal(3)
+        normal /= np.linalg.norm(normal)
+        ray = centre + np.arange(0, 5, 0.25)[:, None] * normal
+        across = np.cross(normal, rng.standard_normal(3))
+        across /= np.linalg.norm(across)
+        turn = Rotation.from_euler("xyz", rng.uniform(-60, 60, 3), degrees=True).as_matrix()
+        pose = np.eye(4)
+        pose[:3, :3] = np.column_stack([across, normal, np.cross(across, normal)]) @ turn
+        pose[:3, 3] = ray[np.argmax(self._labels_at(ray) != label)]
+        return pose, self.names[label - 1]
+
+    def _paint(self, masks):
+        to_first = np.linalg.inv(masks[0].affine)
+        starts = np.rint([(to_first @ mask.affine)[:3, 3] for mask in masks]).astype(int)
+        low = starts.min(axis=0) - 1
+        high = np.max([start + mask.voxels.shape for start, mask in zip(starts, masks, strict=True)], axis=0)
+        self._labels = np.zeros(high + 1 - low, np.uint8)
+        walls = []
+        for label, (start, mask) in enumerate(zip(starts - low, masks, strict=True), start=1):
+            self._labels[tuple(map(slice, start, start + mask.voxels.shape))][mask.voxels] = label
+            if self.names[label - 1] in WALLS:
+                walls.append(start + np.argwhere(mask.voxels & ~ndimage.binary_erosion(mask.voxels)))
+        self._affine = masks[0].affine.copy()
+        self._affine[:3, 3] += self._affine[:3, :3] @ low
+        self._to_voxels = np.linalg.inv(self._affine)
+        voxels = np.vstack(walls)
+        wall_labels = [self.names.index(name) + 1 for name in WALLS if name in self.names]
+        self._wall_voxels = voxels[np.isin(self._labels[tuple(voxels.T)], wall_labels)]
+
+    def _labels_at(self, positions):
+        indices = np.rint(self._to_voxels[:3, :3] @ positions.T + self._to_voxels[:3, 3:]).astype(int)
+        return self._labels.take(np.ravel_multi_index(indices, self._labels.shape, mode="clip"))
+
+    def _centroid(self, piece):
+        pixels = self._pixels[piece]
+        return pixels.mean(axis=0), (np.ptp(pixels, axis=0) + _PIXEL_MM).mean() / 6
+
+    def _boundary_point(self, piece, anywhere):
+        boundary = self._pixels[piece & ndimage.binary_dilation(self._sector & ~piece)]
+        if not len(boundary):
+            return None
+        middle = np.linalg.norm(boundary - boundary.mean(axis=0), axis=1).argmin()
+        return boundary[anywhere.integers(len(boundary)) if anywhere else middle]
+
+
+def _pieces(region):
+    """The connected pieces that are large enough to see, largest first."""
+    numbers = ndimage.label(region)[0]
+    areas = np.bincount(numbers[region]) * _PIXEL_MM**2
+    return [numbers == number for number in np.argsort(-areas) if areas[number] >= _SMALLEST_MM2]
+
+
+def mistracked(pose, rng, mm=0.4, degrees=0.36):
+    """The pose with Gaussian errors of position and orientation; the defaults are the paper's tracker."""
+    error = np.eye(4)
+    error[:3, :3] = Rotation.from_rotvec(rng.normal(0, degrees, 3), degrees=True).as_matrix()
+    error[:3, 3] = rng.normal(0, mm, 3)
+    return pose @ error
+
+
+def random_warp(rng, sigma_mm, centre, length_mm=30.0, waves=16):
+    """A smooth displacement with this σ along each axis, as a function from positions to positions."""
+    frequencies = rng.normal(0, 1 / length_mm, (3, waves))
+    phases = rng.uniform(0, 2 * np.pi, waves)
+    amplitudes = rng.normal(0, sigma_mm * np.sqrt(2 / waves), (waves, 3))
+    return lambda points: (
+        points + np.cos(((points - centre) @ frequencies + phases).astype("f4")) @ amplitudes
+    )

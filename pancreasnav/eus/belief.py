@@ -1,0 +1,73 @@
+"""What the posterior of one registration says of a pose: its error, its rivals and its doubtful clicks."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from pancreasnav.eus import twists
+from pancreasnav.eus.fit import Rival
+from pancreasnav.eus.likelihood import Likelihood
+from pancreasnav.eus.search import pick, resample
+from pancreasnav.eus.tre import plane_tre, sector_points, target_tre
+from pancreasnav.geometry.rigid import transform_points, turn_about, unit
+
+_DRAWS = 1000
+_RIVAL_MM = 20.0  # poses whose images lie closer than this count as one
+_LEAST_RIVAL = 0.02
+_MOST_RIVALS = 5
+
+
+class Belief:
+    """Equally likely poses of the first frame, drawn from one try's weighted samples."""
+
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        first_frame: np.ndarray,
+        samples: np.ndarray,
+        weights: np.ndarray,
+        rng: np.random.Generator,
+    ) -> None:
+        self._likelihood, self._first_frame, self._rng = likelihood, first_frame, rng
+        self._samples = pick(samples, resample(weights, _DRAWS, rng))
+        self._poses = likelihood.atlas.frame @ twists.to_matrices(self._samples[:, 0]) @ first_frame
+
+    def free_turns(self, centre: np.ndarray, axis: np.ndarray | None) -> None:
+        """Give up all knowledge of the turn about a line in the first frame, or without an axis, a point."""
+        axes = unit(self._rng.standard_normal((_DRAWS, 3))) if axis is None else axis
+        self._poses = self._poses @ turn_about(centre, axes * np.linspace(-np.pi, np.pi, _DRAWS)[:, None])
+
+    def p90s(
+        self, pose: np.ndarray, target: np.ndarray, sector: np.ndarray, motion_mm: float
+    ) -> tuple[float, float]:
+        """At the target and over the sector. The tissue there has moved too, in a way that no click shows."""
+        motion = motion_mm * self._rng.standard_normal((_DRAWS, 3))
+        errors = np.array([target_tre(pose, self._poses, target), plane_tre(pose, self._poses, sector)])
+        squares = np.square(errors[..., None] * (1, 0, 0) + motion).sum(axis=-1)
+        at_target, on_plane = np.sqrt(np.quantile(squares, 0.9, axis=1))
+        return float(at_target), float(on_plane)
+
+    def rivals(self, pose: np.ndarray, target: np.ndarray) -> tuple[float, tuple[Rival, ...]]:
+        """The probability of the pose's neighbourhood, and the likeliest other neighbourhoods."""
+        sector = sector_points()
+        unclaimed = plane_tre(pose, self._poses, sector) > _RIVAL_MM
+        probability = 1 - float(unclaimed.mean())
+        poses = self._poses[unclaimed]
+        images = transform_points(poses, sector).reshape(len(poses), sector.size) / len(sector) ** 0.5
+        near = cdist(images, images, "sqeuclidean") <= _RIVAL_MM**2
+        rivals: list[Rival] = []
+        while len(rivals) < _MOST_RIVALS and near.sum(axis=1).max(initial=0) >= _LEAST_RIVAL * _DRAWS:
+            members = near[near.sum(axis=1).argmax()].copy()
+            spread = np.square(images[members] - images[members].mean(axis=0)).sum(axis=1)
+            typical = poses[members][spread.argmin()]
+            rivals.append(Rival(typical, members.sum() / _DRAWS, float(target_tre(typical, pose, target))))
+            near[members], near[:, members] = False, False
+        return probability, tuple(rivals)
+
+    def mistake_probabilities(self) -> np.ndarray:
+        return 1 - self._likelihood.match(self._samples).trust[0, self._likelihood.contacts :].mean(axis=-1)
+
+    def residuals(self, pose: np.ndarray) -> np.ndarray:
+        """Each click's distance from its structure."""
+        own = np.linalg.inv(self._likelihood.atlas.frame) @ pose @ np.linalg.inv(self._first_frame)
+        match = self._likelihood.match(twists.from_matrices(own[None])[..., None])
+        return match.distances[0, self._likelihood.contacts :, 0]

@@ -1,0 +1,105 @@
+"""The frames of one registration, checked and put into the axes of the first."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from pancreasnav.anatomy import Anatomy, Structure
+from pancreasnav.errors import InputError
+from pancreasnav.eus.clicks import FEWEST_LANDMARKS, Clicks
+from pancreasnav.eus.frame import Frame
+from pancreasnav.eus.naming import resolve
+from pancreasnav.geometry.rigid import transform_points
+
+MOST_LANDMARKS = 200
+_FARTHEST_FRAME_MM = 500.0
+_LINE_MM = 1.0
+
+
+class Click(NamedTuple):
+    frame: int
+    number: int
+    name: str
+    structure: Structure
+
+
+class Evidence:
+    """`landmarks` and their `points` (n, 3) are in the order given; `names` are the structures they lie on."""
+
+    def __init__(self, anatomy: Anatomy, frames: Frame | Iterable[Frame]) -> None:
+        self._given = [frames] if isinstance(frames, Frame) else list(frames)
+        used = _usable(self._given)
+        self._poses = dict(zip(used, _relative_poses(used), strict=True))
+        self.landmarks = [
+            Click(place, number, name, resolve(anatomy, name))
+            for place, frame in used.items()
+            for number, name in enumerate(frame.structures)
+        ]
+        self.names = sorted({click.structure.name for click in self.landmarks})
+        self.points = np.vstack(
+            [
+                transform_points(self._poses[place], np.pad(frame.points, ((0, 0), (0, 1))))
+                for place, frame in used.items()
+            ]
+        )
+        sizes = np.array([len(frame) for frame in used.values()])
+        real = np.arange(sizes.max()) < sizes[:, None]
+        points, structures = np.zeros((*real.shape, 2)), np.full(real.shape, -1)
+        points[real] = np.vstack([frame.points for frame in used.values()])
+        structures[real] = [self.names.index(click.structure.name) for click in self.landmarks]
+        self.clicks = Clicks(points[None], structures[None], np.array([list(self._poses.values())]))
+
+    def frame_poses(self, first: np.ndarray) -> tuple[np.ndarray | None, ...]:
+        places = range(len(self._given))
+        return tuple(first @ self._poses[place] if place in self._poses else None for place in places)
+
+    @property
+    def line(self) -> tuple[np.ndarray, np.ndarray | None] | None:
+        """A point and the direction of the line that all clicks lie on, if any; no direction if they coincide.
+
+        Clicks in one vessel count as on a line while they stray from it by less than the vessel's radius.
+        """
+        centre = self.points.mean(axis=0)
+        variances, axes = np.linalg.eigh(np.cov(self.points.T, bias=True))
+        structure = self.landmarks[0].structure
+        in_one_vessel = len(self.names) == 1 and structure.kind == "vessel"
+        tolerance = max(_LINE_MM, np.median(structure.axis.radii) if in_one_vessel else 0.0)
+        if variances[:2].sum() > tolerance**2:
+            return None
+        return centre, axes[:, 2] if variances[2] > _LINE_MM**2 else None
+
+
+def _usable(frames: list[Frame]) -> dict[int, Frame]:
+    if not all(isinstance(frame, Frame) for frame in frames):
+        raise InputError("Give the landmarks as a list of pancreasnav.eus.Frame(points, structures).")
+    count = sum(map(len, frames))
+    if count < FEWEST_LANDMARKS:
+        raise InputError(
+            f"Registration needs at least three landmarks over all frames, but has {count}. "
+            "Click more structures, or add a second tracked frame."
+        )
+    if count > MOST_LANDMARKS:
+        raise InputError(
+            f"There are {count} landmarks, and the limit is {MOST_LANDMARKS}. Keep a few on each structure."
+        )
+    return {place: frame for place, frame in enumerate(frames) if len(frame)}
+
+
+def _relative_poses(frames: dict[int, Frame]) -> np.ndarray:
+    if len(frames) == 1:
+        return np.eye(4)[None]
+    if untracked := [str(place + 1) for place, frame in frames.items() if frame.pose is None]:
+        raise InputError(
+            f"Frames are registered together by their tracked poses, and frame {', '.join(untracked)} has "
+            "none. Give each frame its pose (image → tracker), or register them one at a time."
+        )
+    poses = np.array([frame.pose for frame in frames.values()])
+    relative = np.linalg.inv(poses[0]) @ poses
+    farthest = np.linalg.norm(relative[:, :3, 3], axis=1).max()
+    if farthest > _FARTHEST_FRAME_MM:
+        raise InputError(
+            f"The tracked frames are up to {farthest:.0f} mm apart, more than an abdomen allows. Check that "
+            "their poses are in millimetres, run from image to tracker, and share one tracker."
+        )
+    return relative

@@ -1,0 +1,80 @@
+"""The registration of Bonmati et al.: a random point of its structure for each landmark, then rigid ICP."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from pancreasnav.anatomy import Anatomy
+from pancreasnav.eus.atlas import prepare
+from pancreasnav.eus.clicks import Clicks, Tries
+from pancreasnav.eus.naming import resolve
+from pancreasnav.eus.twists import cross
+from pancreasnav.geometry.rigid import fit_rigid
+
+_MOST_ITERATIONS = 100
+_TRIES_AT_ONCE = 4096
+
+
+class Clouds:
+    """The named structures as point clouds, in the axes of `frame`: surfaces, centrelines and centres."""
+
+    def __init__(self, anatomy: Anatomy, names: Iterable[str]) -> None:
+        self.names = tuple(names)
+        groups = [[resolve(anatomy, name)] for name in self.names]
+        self.frame, self.grids = prepare(anatomy, groups, finest_mm=1.0, most_cells=1_500_000)
+
+
+def icp_poses(clouds: Clouds, clicks: Clicks, rng: np.random.Generator) -> np.ndarray:
+    """The pose (4, 4) at which each try's one run of ICP ends; NaN if it has too few clicks."""
+    poses = np.full((len(clicks), 4, 4), np.nan)
+    for tries in clicks.grouped(_TRIES_AT_ONCE):
+        partners = clouds.grids.samples[:3].T[_settled_partners(clouds, tries, rng)]
+        poses[tries.rows] = (
+            clouds.frame @ fit_rigid(tries.points, partners.astype(float)) @ tries.first_frames
+        )
+    return poses
+
+
+def _settled_partners(clouds: Clouds, tries: Tries, rng: np.random.Generator) -> np.ndarray:
+    """Each landmark's closest point (tries, k), once a further iteration changes none."""
+    grids = clouds.grids
+    structures = np.ascontiguousarray(tries.structures.T)
+    points = (tries.points - tries.points.mean(axis=1, keepdims=True)).T.astype(np.float32, order="C")
+    partners = grids.firsts[structures] + rng.integers(grids.counts[structures])
+    settled, active = partners.copy(), np.arange(len(tries.rows))
+    for _ in range(_MOST_ITERATIONS):
+        fixed = grids.samples[:3].take(partners, axis=1, mode="clip")
+        rotations = _best_rotations(
+            np.einsum("ikb,jkb->ijb", fixed - (centre := fixed.mean(axis=1, keepdims=True)), points)
+        )
+        closest = grids.nearest(structures, np.einsum("ijb,jkb->ikb", rotations, points) + centre)
+        moving = (closest != partners).any(axis=0)
+        partners = closest
+        if moving.mean() < 0.8:
+            settled[:, active] = partners
+            active, partners, structures, points = (
+                values.compress(moving, axis=-1) for values in (active, partners, structures, points)
+            )
+            if not len(active):
+                break
+    settled[:, active] = partners
+    return settled.T
+
+
+def _best_rotations(moments: np.ndarray) -> np.ndarray:
+    """The rotations (3, 3, n) nearest to these cross-covariances, by Markley's closed form.
+
+    An SVD for each would take most of the time.
+    """
+    moments = moments.astype(float)
+    moments[[0, 1], [0, 1]] += 1e-3  # collinear partners fit many rotations; this picks one
+    cofactors = np.stack([cross(moments[i], moments[j]) for i, j in ((1, 2), (2, 0), (0, 1))])
+    size, cosize = (np.einsum("ijb,ijb->b", matrix, matrix) for matrix in (moments, cofactors))
+    determinant = np.einsum("jb,jb->b", moments[0], cofactors[0])
+    trace = np.sqrt(size + 2 * np.sqrt(cosize))
+    for _ in range(4):
+        half = np.sqrt(np.maximum(cosize + 2 * trace * determinant, 0))
+        trace = np.sqrt(size + 2 * half)
+    cubed = np.einsum("ikb,kjb->ijb", np.einsum("ijb,kjb->ikb", moments, moments), moments)
+    scale = np.maximum(half * trace - determinant, 1e-30)
+    return (((half + size) * moments + trace * cofactors - cubed) / scale).astype(np.float32)

@@ -1,0 +1,52 @@
+"""Which structure a click belongs to, under the names that endoscopists use."""
+
+from pancreasnav.anatomy import Anatomy, Structure
+from pancreasnav.anatomy.names import role_of
+from pancreasnav.anatomy.vocabulary import MERGED_INTO, label_of
+from pancreasnav.errors import InputError
+
+STATIONS = ("stomach", "duodenum")
+
+# Where the confluence has no label, all that is sure is that it lies somewhere along the veins.
+_HOLDERS = MERGED_INTO | {"portal_confluence": ("portal_vein_and_splenic_vein", "veins")}
+
+
+def resolve(anatomy: Anatomy, name: str) -> Structure:
+    """The structure of this name or, where it has no label of its own, the merged label that holds it."""
+    if found := _find(anatomy, name):
+        return found
+    role = role_of(name)
+    if role in anatomy.questions:
+        raise InputError(anatomy.questions[role])
+    remedy = (
+        f"Segment the {label_of(role)}, or remove the landmark"
+        if role
+        else "Correct its name, or remove the landmark"
+    )
+    raise InputError(
+        f"A landmark is named {name!r}, which the segmentation does not have. {remedy}. "
+        f"These can be used: {', '.join(landmark_names(anatomy))}."
+    )
+
+
+def landmark_names(anatomy: Anatomy) -> list[str]:
+    """The names that a click may carry."""
+    return sorted({*anatomy, *(name for name in _HOLDERS if _find(anatomy, name))})
+
+
+def walls_of(anatomy: Anatomy, station: str | None = None) -> list[Structure]:
+    """The structures that the transducer may touch: those of one station, or of both."""
+    if station is not None and role_of(str(station)) not in STATIONS:
+        raise InputError(f"The station must be 'stomach' or 'duodenum', not {station!r}.")
+    found = [_find(anatomy, name) for name in (STATIONS if station is None else [station])]
+    if station is not None and not found[0]:
+        raise InputError(
+            f"The probe is said to be in the {station}, which is not segmented. Segment it, or register "
+            "without wall contact (in Python, RegistrationSettings(wall_contact=False))."
+        )
+    return [wall for wall in dict.fromkeys(found) if wall]
+
+
+def _find(anatomy: Anatomy, name: str) -> Structure | None:
+    candidates = (name, *_HOLDERS.get(role_of(name) or name, ()))
+    return next((anatomy[candidate] for candidate in candidates if candidate in anatomy), None)

@@ -1,0 +1,118 @@
+"""Closest points by table look-up: a grid round each structure holds the sample nearest to each cell."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from pancreasnav.anatomy import Structure
+from pancreasnav.geometry import Surface
+from pancreasnav.geometry.rigid import pose
+
+_MARGIN_MM = 18.0  # further out, a point takes the sample of the nearest cell on the rim
+
+
+@dataclass(frozen=True, eq=False)
+class NearestGrid:
+    """`samples` (n, 7) holds position, direction and radius; `cells` holds row numbers of it."""
+
+    samples: np.ndarray
+    cells: np.ndarray
+    corner: np.ndarray
+    spacing: float
+
+
+class NearestGrids:
+    """Several structures' grids as one table, so that one look-up serves landmarks on different structures."""
+
+    def __init__(self, grids: Sequence[NearestGrid]) -> None:
+        self.counts = np.array([len(grid.samples) for grid in grids])
+        self.firsts = np.cumsum(self.counts) - self.counts
+        self.samples = np.concatenate([grid.samples.T for grid in grids], axis=1).astype(
+            np.float32, order="C"
+        )
+        self._cells = np.concatenate(
+            [grid.cells.ravel() + np.int32(first) for grid, first in zip(grids, self.firsts, strict=True)]
+        )
+        shapes = np.array([grid.cells.shape for grid in grids]).T
+        self._offsets = np.cumsum(shapes.prod(axis=0)) - shapes.prod(axis=0)
+        self._lasts = (shapes - 1).astype(np.float32)
+        self._corners = np.array([grid.corner for grid in grids], np.float32).T
+        self._scales = np.array([1 / grid.spacing for grid in grids], np.float32)
+
+    def nearest(self, structures: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """The column of `samples` for each point (3, ...); the structures' numbers broadcast against them."""
+        lasts = self._lasts.take(structures, axis=1)
+        index = points - self._corners.take(structures, axis=1)
+        index *= self._scales.take(structures)
+        np.minimum(index, lasts, out=index)
+        np.floor(index.clip(0, np.inf, out=index), out=index)
+        flat = (index[0] * (lasts[1] + 1) + index[1]) * (lasts[2] + 1) + index[2]
+        return self._cells.take(flat.astype(np.intp) + self._offsets.take(structures), mode="clip")
+
+
+def own_frame(structure: Structure) -> np.ndarray:
+    """The pose of a structure's principal axes. What is computed in them moves with the patient."""
+    centre = structure.surface.vertices.mean(axis=0)
+    offsets = structure.surface.vertices - centre
+    axes = np.linalg.eigh(offsets.T @ offsets)[1]
+    along = offsets @ axes
+    axes *= np.where((along * along * along).sum(axis=0) < 0, -1, 1)
+    return pose(np.column_stack([np.cross(axes[:, 1], axes[:, 2]), axes[:, 1:]]), centre)
+
+
+def nearest_grid(samples: np.ndarray, frame: np.ndarray, finest_mm: float, most_cells: int) -> NearestGrid:
+    """The grid, in this frame's axes, of samples (n, 7) given in the patient's."""
+    rotation = frame[:3, :3]
+    points = (samples[:, :3] - frame[:3, 3]) @ rotation
+    size = np.ptp(points, axis=0) + 2 * _MARGIN_MM
+    spacing = max(finest_mm, round(float(size.prod() / most_cells) ** (1 / 3), 1))
+    shape = np.ceil(size / spacing).astype(int)
+    corner = (points.min(axis=0) + points.max(axis=0) - shape * spacing) / 2
+    filled, kept = most_central((points - corner) / spacing)
+    rows = np.full(shape, -1, np.int32)
+    rows[tuple(filled.T)] = np.arange(len(kept))
+    closest = ndimage.distance_transform_edt(rows < 0, return_distances=False, return_indices=True)
+    cells = rows.take((closest[0] * shape[1] + closest[1]) * shape[2] + closest[2])
+    table = np.column_stack([points[kept], samples[kept, 3:6] @ rotation, samples[kept, 6]])
+    return NearestGrid(table, cells, corner, spacing)
+
+
+def most_central(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The unit cells that hold points, in order, and the row of the point nearest to the middle of each."""
+    cells = np.floor(points).astype(int)
+    flat = np.ravel_multi_index(tuple((cells - cells.min(axis=0)).T), np.ptp(cells, axis=0) + 1)
+    order = np.argsort(flat + np.square(points - cells - 0.5).sum(axis=1))
+    kept = order[np.diff(flat[order], prepend=-1) > 0]
+    return cells[kept], kept
+
+
+def samples_of(structure: Structure, gap_mm: float) -> np.ndarray:
+    """What clicks on it are fitted to, as rows of position, direction and radius.
+
+    That is the centreline with its tangents for a vessel, the centre for a point-like structure,
+    and otherwise the surface with its normals.
+    """
+    if structure.kind == "vessel":
+        return np.column_stack([structure.axis.points, structure.axis.tangents, structure.axis.radii])
+    if structure.kind == "point":
+        radius = np.cbrt(750 * structure.volume_ml / np.pi)
+        return np.array([[*structure.centroid, 0.0, 0.0, 0.0, radius]])
+    return surface_samples(structure.surface, gap_mm)
+
+
+def surface_samples(surface: Surface, gap_mm: float) -> np.ndarray:
+    """The vertices that are anatomy, and more points on triangles with sides longer than the gap."""
+    real = ~surface.cut if not surface.cut.all() else surface.cut
+    rows = [np.column_stack([surface.vertices, surface.vertex_normals])[real]]
+    corners = surface.vertices[surface.triangles]
+    sides = corners - np.roll(corners, 1, axis=1)
+    divisions = np.ceil(np.sqrt(np.einsum("tkd,tkd->tk", sides, sides).max(axis=1)) / gap_mm).astype(int)
+    divisions[~real[surface.triangles].all(axis=1)] = 1
+    for count in np.unique(divisions[divisions > 1]):
+        high, low = np.tril_indices(count)
+        weights = (np.column_stack([low, high - low, count - 1 - high]) + 1 / 3) / count
+        normals = np.repeat(surface.triangle_normals[divisions == count], len(weights), axis=0)
+        rows.append(np.column_stack([(weights @ corners[divisions == count]).reshape(-1, 3), normals]))
+    return np.pad(np.vstack(rows), ((0, 0), (0, 1)))

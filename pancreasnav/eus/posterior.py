@@ -1,0 +1,83 @@
+"""The default registration, for many tries at once, and its linearised form."""
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from pancreasnav.eus import twists
+from pancreasnav.eus.atlas import Atlas
+from pancreasnav.eus.clicks import Clicks
+from pancreasnav.eus.likelihood import Likelihood
+from pancreasnav.eus.registration_settings import RegistrationSettings
+from pancreasnav.eus.sampling import sample
+from pancreasnav.eus.tre import seen_from, stand_ins
+from pancreasnav.geometry.rigid import fit_rigid
+
+_DEFAULTS = RegistrationSettings()
+_EFFORT_AT_ONCE = 0.5
+_TARGET_BLUR_MM = 10.0  # a point alone would leave the turn about it open
+_MEDIAN_STEPS = 6
+
+
+def posterior_poses(
+    atlas: Atlas,
+    clicks: Clicks,
+    target: np.ndarray,
+    rng: np.random.Generator,
+    settings: RegistrationSettings = _DEFAULTS,
+) -> np.ndarray:
+    """For each try, the pose (4, 4) with the least expected TRE at the target's points; NaN if it has too few clicks."""
+    poses = np.full((len(clicks), 4, 4), np.nan)
+    for tries in clicks.grouped(max(1, int(_EFFORT_AT_ONCE / settings.effort))):
+        samples, weights = sample(Likelihood(atlas, tries, settings), settings.effort, rng)
+        poses[tries.rows] = central_poses(atlas, samples, weights, target) @ tries.first_frames
+    return poses
+
+
+def central_poses(atlas: Atlas, samples: np.ndarray, weights: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Each try's geometric median under the TRE. Unlike the mean, it stays with the likelier of two rivals."""
+    points = stand_ins(target, _TARGET_BLUR_MM)
+    own = seen_from(atlas.frame, points).astype(np.float32)
+    axes = twists.axes(samples)
+    seen = (
+        np.einsum("adbn,pd->bpan", axes, own, optimize=True)
+        - np.einsum("adbn,dbn->ban", axes, samples[4:])[:, None]
+    )
+    seen = seen.reshape(len(weights), points.size, -1)
+    pulls = weights
+    for _ in range(_MEDIAN_STEPS):
+        centre = seen @ (pulls / pulls.sum(axis=1, keepdims=True))[..., None]
+        offsets = seen - centre
+        pulls = weights / np.sqrt(np.einsum("bpn,bpn->bn", offsets, offsets) / len(points) + 1)
+    return fit_rigid(centre.reshape(-1, *points.shape).astype(float), points)
+
+
+def pose_information(
+    atlas: Atlas,
+    clicks: Clicks,
+    poses: np.ndarray,
+    target: np.ndarray,
+    settings: RegistrationSettings = _DEFAULTS,
+) -> np.ndarray:
+    """The inverse (6, 6) of each try's linearised covariance at its true pose; zero with too few clicks.
+
+    It is of a turn about the target's centre and a shift, in the patient's axes, so that those of different
+    views add up. It cannot see rival poses. A weak prior keeps it invertible.
+    """
+    information = np.zeros((len(clicks), 6, 6))
+    for tries in clicks.grouped(2048):
+        fullest = poses[tries.rows] @ np.linalg.inv(tries.first_frames)
+        in_atlas = twists.from_matrices(np.linalg.inv(atlas.frame) @ fullest)[..., None]
+        own = Likelihood(atlas, tries, settings).linearise(in_atlas)[2][..., 0].T
+        to_own = np.zeros((len(fullest), 6, 6))
+        to_own[:, :3, :3] = to_own[:, 3:, 3:] = fullest[:, :3, :3].mT
+        centres = seen_from(fullest, target.mean(axis=0, keepdims=True))
+        to_own[:, 3:, :3] = np.cross(np.eye(3), centres) @ to_own[:, :3, :3]
+        information[tries.rows] = to_own.mT @ own @ to_own
+    return information
+
+
+def linearised_tre(information: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The RMS TRE at the target's points that each of `pose_information`, or of their sums, implies."""
+    spread = np.cov(target.T, bias=True)
+    metric = block_diag(np.trace(spread) * np.eye(3) - spread, np.eye(3))
+    return np.sqrt(np.linalg.trace(np.linalg.solve(information + 1e-9 * np.eye(6), metric)))

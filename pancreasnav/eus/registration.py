@@ -1,0 +1,101 @@
+"""From labelled clicks to the image's pose in the patient, with its error."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pancreasnav.anatomy import Anatomy
+from pancreasnav.errors import InputError
+from pancreasnav.eus.atlas import Atlas
+from pancreasnav.eus.belief import Belief
+from pancreasnav.eus.evidence import Evidence
+from pancreasnav.eus.fit import Fit, FittedLandmark, TrueError
+from pancreasnav.eus.frame import Frame, checked_pose
+from pancreasnav.eus.icp import Clouds, icp_poses
+from pancreasnav.eus.likelihood import Likelihood
+from pancreasnav.eus.posterior import central_poses
+from pancreasnav.eus.registration_notes import notes_on
+from pancreasnav.eus.registration_settings import RegistrationSettings
+from pancreasnav.eus.sampling import sample
+from pancreasnav.eus.tre import Target, plane_tre, sector_points, target_points, target_tre
+from pancreasnav.geometry.rigid import transform_points
+
+METHODS = ("posterior", "icp")
+_USEFUL_MM = 50.0  # Bonmati et al. take a larger error to be of no use for navigation
+
+
+def register(
+    anatomy: Anatomy,
+    frames: Frame | Iterable[Frame],
+    target: Target = "pancreas",
+    seed: int = 0,
+    *,
+    method: str = "posterior",
+    station: str | None = None,
+    settings: RegistrationSettings | None = None,
+    reference: ArrayLike | None = None,
+    sector: np.ndarray | None = None,
+) -> Fit:
+    """Register one frame, or several tracked ones together.
+
+    `method="icp"` gives the pose of Bonmati et al.; its stated error still comes from the posterior.
+    `station` says that the probe is in the "stomach" or the "duodenum". `reference` is the first frame's
+    true pose, which is only compared with. `sector` is from `sector_points`, for the errors on the plane.
+    """
+    if method not in METHODS:
+        raise InputError(f"The method must be {' or '.join(map(repr, METHODS))}, not {method!r}.")
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
+    settings = settings or RegistrationSettings()
+    true_pose = None if reference is None else checked_pose(reference, "The reference pose")
+    sector = sector_points() if sector is None else sector
+    evidence = Evidence(anatomy, frames)
+    points = target_points(anatomy, target)
+    atlas = Atlas(anatomy, evidence.names, station if settings.wall_contact else None)
+
+    rng = np.random.default_rng(seed)
+    [tries] = evidence.clicks.grouped(1)
+    likelihood = Likelihood(atlas, tries, settings)
+    samples, weights = sample(likelihood, settings.effort, rng)
+    if method == "icp":
+        [pose] = icp_poses(Clouds(anatomy, evidence.names), evidence.clicks, np.random.default_rng(seed))
+    else:
+        [pose] = central_poses(atlas, samples, weights, points) @ tries.first_frames
+
+    belief = Belief(likelihood, tries.first_frames[0], samples, weights, rng)
+    if line := evidence.line:
+        belief.free_turns(*line)
+    p90_mm, plane_p90_mm = belief.p90s(pose, points, sector, settings.tissue_motion_mm)
+    probability, rivals = belief.rivals(pose, points)
+    fit = Fit(
+        pose=pose,
+        p90_mm=p90_mm,
+        plane_p90_mm=plane_p90_mm,
+        undetermined=bool(line) or max(p90_mm, plane_p90_mm) > _USEFUL_MM,
+        probability=probability,
+        rivals=rivals,
+        landmarks=_fitted_landmarks(evidence, belief, pose),
+        frame_poses=evidence.frame_poses(pose),
+        method=method,
+        notes=(),
+    )
+    if true_pose is not None:
+        errors = float(plane_tre(pose, true_pose, sector)), float(target_tre(pose, true_pose, points))
+        fit = replace(fit, true_error=TrueError(*errors))
+    return replace(fit, notes=notes_on(fit, anatomy, evidence, station, settings))
+
+
+def _fitted_landmarks(evidence: Evidence, belief: Belief, pose: np.ndarray) -> tuple[FittedLandmark, ...]:
+    columns = (
+        evidence.landmarks,
+        transform_points(pose, evidence.points),
+        belief.residuals(pose).tolist(),
+        belief.mistake_probabilities().tolist(),
+    )
+    return tuple(
+        FittedLandmark(click.frame, click.number, click.name, click.structure.name, *found)
+        for click, *found in zip(*columns, strict=True)
+    )

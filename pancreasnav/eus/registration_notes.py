@@ -1,0 +1,61 @@
+"""What the user should know about a fit, in sentences."""
+
+from collections.abc import Iterator
+
+from pancreasnav.anatomy import Anatomy
+from pancreasnav.anatomy.vocabulary import label_of
+from pancreasnav.eus.evidence import Evidence
+from pancreasnav.eus.fit import Fit
+from pancreasnav.eus.naming import STATIONS, walls_of
+from pancreasnav.eus.registration_settings import RegistrationSettings
+
+
+def notes_on(
+    fit: Fit, anatomy: Anatomy, evidence: Evidence, station: str | None, settings: RegistrationSettings
+) -> tuple[str, ...]:
+    notes = [*_on_doubt(fit, evidence), *_on_landmarks(fit, anatomy)]
+    if settings.wall_contact and station is None:
+        notes += _on_wall(anatomy)
+    return tuple(dict.fromkeys(notes))
+
+
+def _on_doubt(fit: Fit, evidence: Evidence) -> Iterator[str]:
+    if evidence.line:
+        yield (
+            "The pose is undetermined: the landmarks lie on one line, and the image could turn about it. "
+            "Click a structure away from that line, or add a second tracked frame."
+        )
+    elif fit.undetermined:
+        yield (
+            "The pose is undetermined: very different poses fit these landmarks. "
+            "Click more structures, best of all vessels or ducts, or add a second tracked frame."
+        )
+    elif fit.rivals and fit.rivals[0].probability >= 0.1:
+        yield (
+            f"A rival pose, with a probability of {fit.rivals[0].probability:.0%}, moves the target by "
+            f"{fit.rivals[0].distance_mm:.0f} mm. Another landmark or a second tracked frame may rule it out."
+        )
+
+
+def _on_landmarks(fit: Fit, anatomy: Anatomy) -> Iterator[str]:
+    for landmark in fit.landmarks:
+        if landmark.suspect:
+            frame = f" of frame {landmark.frame + 1}" if len(fit.frame_poses) > 1 else ""
+            yield (
+                f"Landmark {landmark.index + 1}{frame} ({label_of(landmark.name)}) disagrees with the others, "
+                f"and lies {landmark.residual_mm:.0f} mm from its structure. Check its name and its place."
+            )
+        if landmark.name not in anatomy:
+            yield (
+                f"The {label_of(landmark.name)} has no label of its own, so its landmarks may lie anywhere "
+                f"on the {label_of(landmark.structure)}."
+            )
+
+
+def _on_wall(anatomy: Anatomy) -> Iterator[str]:
+    walls = [wall.name for wall in walls_of(anatomy)]
+    if not walls:
+        yield "Neither stomach nor duodenum is segmented, so the probe's contact with the wall is not used."
+    elif len(walls) == 1 and walls[0] in STATIONS:
+        [missing] = set(STATIONS) - set(walls)
+        yield f"The {missing} is not segmented, so this fit holds only if the probe was in the {walls[0]}."
