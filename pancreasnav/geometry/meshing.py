@@ -1,5 +1,7 @@
 """From voxels to a smooth surface and back."""
 
+from functools import reduce
+
 import numpy as np
 from scipy import ndimage, sparse
 from scipy.sparse.csgraph import connected_components
@@ -74,7 +76,8 @@ def occupancy(mask: Mask, bins: np.ndarray) -> Image:
     counts = np.pad(mask.voxels, np.column_stack([bins, bins + -np.array(mask.voxels.shape) % bins]))
     counts = counts.view(np.uint8) if bins.prod() < 256 else counts.astype(np.int32)
     for axis, size in enumerate(bins):
-        counts = sum(counts[(slice(None),) * axis + (slice(first, None, size),)] for first in range(size))
+        layers = (counts[(slice(None),) * axis + (slice(first, None, size),)] for first in range(size))
+        counts = reduce(np.add, layers)
     share = np.asarray(counts, dtype=np.float32) / np.float32(bins.prod())
     return Image(share, mask.affine @ pose(np.diag(bins), (bins - 1) / 2 - bins))
 
@@ -112,7 +115,7 @@ def _depth_within_slices(share: Image, axis: int) -> Image:
     slices = np.moveaxis(share.values, axis, 0)
     spacing = np.delete(share.grid.spacing, axis)
     inside = slices >= 0.5
-    drawn = inside.any(axis=(1, 2))
+    drawn = inside.sum(axis=(1, 2)) > 0
     depth = np.full(slices.shape, -1e3, np.float32)
     for index in np.flatnonzero(drawn):
         depth[index] = slice_depth(inside[index], spacing) / spacing.min()

@@ -46,7 +46,7 @@ class Surface:
 
     def without_cut(self) -> "Surface":
         """The anatomical part; open where the organ was cut."""
-        return self.part(~self.cut[self.triangles].any(axis=1)) if self.cut.any() else self
+        return self.part(self.cut[self.triangles].sum(axis=1) == 0) if self.cut.any() else self
 
     @cached_property
     def _area_vectors(self) -> np.ndarray:
@@ -55,7 +55,7 @@ class Surface:
 
     @cached_property
     def triangle_centres(self) -> np.ndarray:
-        return sum(self.vertices.take(corner, axis=0) for corner in self.triangles.T) / np.float64(3)
+        return self.vertices.take(self.triangles.T, axis=0).mean(axis=0)
 
     @cached_property
     def triangle_areas(self) -> np.ndarray:

@@ -20,7 +20,7 @@ class Grid:
     @classmethod
     def around(cls, points: np.ndarray, spacing: ArrayLike, margin: int = 1) -> "Grid":
         """A grid along the patient's axes that holds these points."""
-        return cls((1, 1, 1), pose(np.eye(3) * spacing)).window(points, margin)
+        return cls((1, 1, 1), pose(np.eye(3) * np.asarray(spacing))).window(points, margin)
 
     @property
     def spacing(self) -> np.ndarray:
