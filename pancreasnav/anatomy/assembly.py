@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pancreasnav.anatomy.collection import Anatomy
+from pancreasnav.anatomy.cuts import seen_field
 from pancreasnav.anatomy.names import Naming, assign_roles, check_chosen, is_lesion
 from pancreasnav.anatomy.plausibility import AXES, check_plausible
 from pancreasnav.anatomy.structure import Structure
@@ -87,8 +88,10 @@ def assemble(
         raise InputError(" ".join(asked))
 
     grid = None if grid is None else grid.transformed(corrections.matrix)
+    masks = [segment.shape for segment in present if isinstance(segment.shape, Mask)]
+    seen = None if grid is None else seen_field(grid, masks)
     structures = {
-        name: Structure(name, _join(name, members, present, naming), tuple(m.name for m in members), grid)
+        name: Structure(name, _join(name, members, present, naming), tuple(m.name for m in members), seen)
         for name, members in sorted(_by_role(present, naming).items())
     }
     remarks = [*notes, *([f"Empty, so left out: {', '.join(empty)}."] if empty else [])]

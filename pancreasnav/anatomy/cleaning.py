@@ -11,7 +11,7 @@ from pancreasnav.geometry.meshing import slice_depth
 from pancreasnav.geometry.voxels import Mask
 
 _WIDEST_GAP_BETWEEN_SINGLE_SLICES_MM = 60.0
-_WIDEST_GAP_MM = 12.0
+_WIDEST_GAP_IN_AN_ORGAN_MM, _WIDEST_GAP_MM = 30.0, 8.0
 _ORGAN_ISLAND_SHARE = 0.05
 _LARGE_PIECE_SHARE = 0.1
 _SPECK_MM3, _SPECK_SHARE, _SPECK_DISTANCE_MM = 40.0, 0.02, 10.0
@@ -28,7 +28,7 @@ class Cleaned:
 
 def clean(mask: Mask, kind: Kind) -> Cleaned:
     notes: list[str] = []
-    whole, axis, skipped = _bridge(mask)
+    whole, axis, skipped = _bridge(mask, _WIDEST_GAP_IN_AN_ORGAN_MM if kind == "organ" else _WIDEST_GAP_MM)
     if skipped.any():
         notes.append(f"bridged {skipped.sum()} skipped slice{'s' if skipped.sum() > 1 else ''}")
     kept = _drop_islands(whole, kind, notes)
@@ -40,7 +40,7 @@ def clean(mask: Mask, kind: Kind) -> Cleaned:
     return Cleaned(kept, (axis, skipped[first : first + kept.voxels.shape[axis]]), tuple(notes))
 
 
-def _bridge(mask: Mask) -> tuple[Mask, int, np.ndarray]:
+def _bridge(mask: Mask, widest_mm: float) -> tuple[Mask, int, np.ndarray]:
     for axis in np.argsort(-mask.grid.spacing.round(3), kind="stable"):
         profile = mask.profiles[axis]
         skipped = np.zeros(len(profile), bool)
@@ -50,7 +50,8 @@ def _bridge(mask: Mask) -> tuple[Mask, int, np.ndarray]:
         slices = np.moveaxis(mask.padded().voxels, axis, 0)[1:-1]
         for gap in np.flatnonzero(np.diff(drawn) > 1):
             below, above = drawn[gap], drawn[gap + 1]
-            if _was_skipped(slices, profile, below, above, mask.grid.spacing[axis]):
+            gap_mm = (above - below - 1) * mask.grid.spacing[axis]
+            if gap_mm <= _widest_bridge(slices, profile, below, above, widest_mm):
                 _interpolate(slices, below, above, np.delete(mask.grid.spacing, axis))
                 skipped[below + 1 : above] = True
         if skipped.any():
@@ -58,20 +59,19 @@ def _bridge(mask: Mask) -> tuple[Mask, int, np.ndarray]:
     return mask, 0, np.zeros(0, bool)
 
 
-def _was_skipped(slices: np.ndarray, profile: np.ndarray, below: int, above: int, thickness: float) -> bool:
-    """Whether a gap lies within one shape, rather than between two that each taper to an end."""
+def _widest_bridge(slices: np.ndarray, profile: np.ndarray, below: int, above: int, usual_mm: float) -> float:
+    """How wide a gap may be and still lie within one shape; zero between two that each taper to an end."""
     areas = np.pad(profile, 1)
     lower, upper = areas[below + 1], areas[above + 1]
     further = areas[below], areas[above + 2]
-    gap_mm = (above - below - 1) * thickness
     overlap = np.count_nonzero(slices[below] & slices[above]) / min(lower, upper)
     if not all(further):
         alike = min(lower, upper) >= max(4, 0.02 * max(lower, upper))
         reaches = overlap > 0 or not any(further)
-        return bool(gap_mm <= _WIDEST_GAP_BETWEEN_SINGLE_SLICES_MM and alike and reaches)
+        return _WIDEST_GAP_BETWEEN_SINGLE_SLICES_MM if alike and reaches else 0.0
     abrupt = lower >= 0.7 * further[0] or upper >= 0.7 * further[1]
     substantial = min(lower, upper) >= 0.1 * profile.max()
-    return bool(gap_mm <= _WIDEST_GAP_MM and overlap >= 0.5 and abrupt and substantial)
+    return usual_mm if overlap >= 0.5 and abrupt and substantial else 0.0
 
 
 def _interpolate(slices: np.ndarray, below: int, above: int, spacing: np.ndarray) -> None:

@@ -46,6 +46,8 @@ class Anatomy(Mapping[str, Structure]):
     def __getitem__(self, name: str) -> Structure:
         if name in self._structures:
             return self._structures[name]
+        if name in self.questions:
+            raise MissingStructureError(self.questions[name])
         for structure in self._structures.values():
             if name in structure.file_names:
                 return structure

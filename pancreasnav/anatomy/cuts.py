@@ -4,6 +4,7 @@ A rounded end tapers: its cross-section, extended outwards, vanishes within abou
 At a cut it would go on. That tells a cut from a tight crop, and finds cuts inside a larger grid.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,7 @@ from pancreasnav.geometry.surface import Surface
 from pancreasnav.geometry.voxels import Grid, Mask
 
 _SIDES = (("left", "right"), ("back", "front"), ("bottom", "top"))
-_TAPER_MM = 4.0
+_TAPER_BASELINES_MM = (4.0, 8.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,25 +42,38 @@ class Cut:
 
 
 def find_cuts(mask: Mask, field: Grid | None) -> list[Cut]:
-    """The cuts of a cropped mask. `field` is the scan's grid, at whose edge less evidence is needed."""
+    """The cuts of a cropped mask. `field` is what the scan saw; at its edge less evidence is needed."""
     grid = mask.grid
-    start = None if field is None else field.offset_of(grid)
+    at_edge = np.zeros((3, 2), bool)
+    if field is not None and (start := field.offset_of(grid)) is not None:
+        at_edge = np.column_stack([start == 0, start + grid.shape == field.shape])
     cuts = []
     for axis, profile in enumerate(mask.profiles):
         normal = np.linalg.inv(grid.affine)[axis, :3]
         thickness = 1 / float(np.linalg.norm(normal))
-        for sign, end in ((-1, 0), (1, len(profile) - 1)):
-            at_edge = (
-                field is not None
-                and start is not None
-                and start[axis] + end == (0 if sign < 0 else field.shape[axis] - 1)
-            )
-            if _ends_abruptly(profile[::-sign] * grid.voxel_mm3 / thickness, thickness, bool(at_edge)):
+        for sign, end, edge in zip((-1, 1), (0, len(profile) - 1), at_edge[axis], strict=True):
+            if _is_cut(profile[::-sign] * grid.voxel_mm3 / thickness, thickness, edge):
                 face = grid.to_patient(np.eye(3)[axis] * (end + sign / 2))
                 cuts.append(Cut(face, sign * unit(normal), thickness))
     if field is not None and (wall := _round_field_cut(mask, field)):
         cuts.append(wall)
     return cuts
+
+
+def seen_field(grid: Grid, masks: Sequence[Mask]) -> Grid:
+    """The grid without the slices beyond an outermost one on which several structures end together.
+
+    A CBCT resampled to its planning CT has such empty slices.
+    """
+    axis = _slice_axis(grid)
+    starts = [(grid.offset_of(mask.grid), mask.voxels.shape[axis]) for mask in masks]
+    spans = np.array([(start[axis], start[axis] + size) for start, size in starts if start is not None])
+    if len(spans) < 2:
+        return grid
+    outermost = np.array([spans[:, 0].min(), spans[:, 1].max()])
+    low, high = np.where((spans == outermost).sum(axis=0) > 1, outermost, (0, grid.shape[axis]))
+    along = np.arange(3) == axis
+    return grid.block(along * low, np.where(along, high - low, grid.shape))
 
 
 def has_flat_end(surface: Surface) -> bool:
@@ -70,23 +84,28 @@ def has_flat_end(surface: Surface) -> bool:
     return bool((unmarked @ (at_end & (np.abs(normals) > 0.9998))).max() > 30.0)
 
 
-def _ends_abruptly(areas: np.ndarray, thickness: float, at_edge: bool) -> bool:
+def _is_cut(areas: np.ndarray, thickness: float, at_edge: bool) -> bool:
     """Judge an end from its cross-sections in mm², outermost first."""
     if len(areas) == 1:
         return bool(areas[0] > 4 * thickness**2)
-    inner = min(max(1, round(_TAPER_MM / thickness)), len(areas) // 2)
-    taper = (areas[inner] - areas[0]) / (inner * thickness)
-    missing_mm = areas[0] / max(taper, 1e-9)
+    missing_mm = _missing_depth(areas, thickness)
     if at_edge:
         return bool(missing_mm > 1.3 * thickness + 1.0 and areas[0] > min(20.0, 0.5 * areas.max()))
-    wide = areas[0] > 0.3 * areas.max() or areas[0] > 600.0
-    return bool(missing_mm > 2.5 * thickness + 5.0 and wide and areas[0] > 30.0)
+    wide = areas[0] > 600.0 or areas[0] > max(0.3 * areas.max(), 150.0) or areas[0] > 0.8 * areas.max() > 30.0
+    return bool(missing_mm > 2.5 * thickness + 9.0 and wide)
+
+
+def _missing_depth(areas: np.ndarray, thickness: float) -> float:
+    """How far beyond its end a shape would reach if it kept tapering as it does."""
+    inner = np.clip(np.rint(np.array(_TAPER_BASELINES_MM) / thickness).astype(int), 1, len(areas) // 2)
+    taper = ((areas[inner] - areas[0]) / (inner * thickness)).max()
+    return float(areas[0] / max(taper, 1e-9))
 
 
 def _round_field_cut(mask: Mask, field: Grid) -> Cut | None:
     """A CBCT sees a cylinder round the middle of its slices."""
     grid = mask.grid
-    axis = int(np.abs(grid.affine[2, :3] / grid.spacing).argmax())
+    axis = _slice_axis(grid)
     direction = unit(grid.affine[:3, axis])
     columns = mask.voxels.sum(axis=axis, dtype=np.int32, keepdims=True)
     offsets = grid.to_patient(np.argwhere(columns)) - field.centre
@@ -95,6 +114,15 @@ def _round_field_cut(mask: Mask, field: Grid) -> Cut | None:
     shell_mm = max(2.0, 1.5 * pixel_mm)
     shells = ((radii.max() - radii) / shell_mm).astype(int)
     areas = np.bincount(shells, columns[columns > 0]) * grid.voxel_mm3 / shell_mm
-    if radii.max() < 60 or len(areas) < 4 or areas[0] < 300 or not _ends_abruptly(areas, shell_mm, False):
+    if (
+        radii.max() < 60
+        or len(areas) < 4
+        or areas[0] < 400
+        or _missing_depth(areas, shell_mm) < 3 * shell_mm + 2
+    ):
         return None
     return Cut(field.centre, direction, pixel_mm, float(radii.max()))
+
+
+def _slice_axis(grid: Grid) -> int:
+    return int(np.abs(grid.affine[2, :3] / grid.spacing).argmax())

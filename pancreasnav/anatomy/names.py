@@ -26,7 +26,7 @@ _NUMBERED_GTV = re.compile(r"gtv[\s_-]*p?[\s_-]*\d+(?:[\s_-]*c?gy)?", re.IGNOREC
 
 
 def _words(name: str) -> tuple[str, ...]:
-    """Every word counts, so `Liver-GTV` and `Stomach_PRV05` are not the organ. TG-263's `^` suffix is free."""
+    """Every word counts, so `Liver-GTV` and `Stomach_PRV05` are no organs. TG-263's `^` suffix is free."""
     text = unicodedata.normalize("NFKC", name).split("^")[0]
     text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold()
     words = (_SAME_WORD.get(word, word) for word in re.findall(r"[^\W_]+|~", text))

@@ -80,12 +80,14 @@ def _check_handedness(structures: Mapping[str, Structure]) -> list[str]:
     direct, turn = _misfit(typical, found)
     flips = [_misfit(typical, found * (1 - 2 * np.eye(3)[axis])) for axis in range(3)]
     mirrored = flips[0][0]
-    if mirrored < 0.6 * direct and direct - mirrored > 10 and mirrored < 32:
+    share, margin_mm = (0.6, 10) if len(names) == 4 else (0.8, 6)
+    if mirrored < min(share * direct, direct - margin_mm, 35):
         axis = list(AXES)[int(np.argmin([flip[1] for flip in flips]))]
         raise InputError(
             f"The anatomy is mirrored, most likely {AXES[axis]}: its {len(names)} organs lie {direct:.0f} mm "
-            f"from their usual places however it is turned, but {mirrored:.0f} mm once mirrored. Check the "
-            f"header and the left and right labels, or correct it with --flip {axis} (flip={axis!r}). {_CONFIRM}"
+            f"from their usual places however it is turned, but {mirrored:.0f} mm once mirrored. Check that "
+            f"kidney_left and kidney_right are not swapped; if the header is at fault, correct it with "
+            f"--flip {axis} (flip={axis!r}). {_CONFIRM}"
         )
     if turn > 120 and direct < 25 and direct < 0.6 * mirrored:
         return [f"The organs lie turned by {turn:.0f}° from the header's axes; check the file's orientation."]

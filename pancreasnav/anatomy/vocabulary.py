@@ -34,8 +34,8 @@ ROLES = {
         parts="pancreas head; pancreas neck; pancreas body; pancreas tail; pancreas uncinate; "
         "pancreas uncinate process; uncinate process; pancreas parenchyma",
     ),
-    "kidney_left": Role("organ", "left kidney", "#b9786a", "lkidney; kidneyl; leftkidney"),
-    "kidney_right": Role("organ", "right kidney", "#c98b78", "rkidney; kidneyr; rightkidney"),
+    "kidney_left": Role("organ", "left kidney", "#b9786a", "lkidney; ltkidney; kidneyl; leftkidney"),
+    "kidney_right": Role("organ", "right kidney", "#c98b78", "rkidney; rtkidney; kidneyr; rightkidney"),
     "gallbladder": Role("organ", "gallbladder", "#6f9e57", "gall bladder"),
     "esophagus": Role("organ", "oesophagus", "#d3ab8f", "oesophagus"),
     "adrenal_gland_left": Role("organ", "left adrenal gland", "#e8a86b", "adrenal left"),
@@ -82,7 +82,7 @@ ROLES = {
 }
 
 LESION_SPELLINGS = "pancreas lesion; pancreas tumor; pancreas tumour; pancreas cancer; pancreas mass; pdac"
-"""A lesion serves as the GTV where none was drawn. Label maps carve it out of the pancreas, which gets it back."""
+"""A lesion serves as the GTV where none was drawn."""
 
 MERGED_INTO = {
     "stomach": ("stomach_and_duodenum",),
