@@ -70,8 +70,8 @@ def local_workers(count: int | None = None) -> Iterator[Executor]:
         initializer=_follow_parent,
     )
     # BLAS reads its limit when a worker first imports numpy, which can precede any initializer.
-    added = [name for name in _THREAD_LIMITS if name not in os.environ]
-    os.environ.update(dict.fromkeys(added, "1"))
+    earlier = {name: os.environ[name] for name in _THREAD_LIMITS if name in os.environ}
+    os.environ.update(dict.fromkeys(_THREAD_LIMITS, "1"))
     try:
         yield pool
     except BaseException:
@@ -80,8 +80,9 @@ def local_workers(count: int | None = None) -> Iterator[Executor]:
         raise
     finally:
         pool.shutdown(cancel_futures=True)
-        for name in added:
+        for name in _THREAD_LIMITS:
             os.environ.pop(name, None)
+        os.environ.update(earlier)
 
 
 @contextmanager

@@ -44,8 +44,9 @@ def replacing_in(folder: PathLike, inputs: Iterable[PathLike | None] = ()) -> It
             with suppress(OSError):
                 place.rmdir()
         if isinstance(error, OSError):
+            cause = error.strerror or error
             raise InputError(
-                f"Cannot write in {folder}: {error.strerror or error}. Free some space or choose another folder."
+                f"Cannot write in {folder}: {cause}. Free some space or choose another folder."
             ) from error
         raise
 

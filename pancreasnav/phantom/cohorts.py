@@ -24,9 +24,9 @@ def cohort(
     spacing: ArrayLike = CT_SPACING,
     structures: Sequence[str] = CONTOURED_ON_4DCT,
 ) -> Cohort:
-    """Phantoms, or the given anatomies in turn with a simulated tumour, breathing. Each phase is made when read.
+    """Phantoms, or the given anatomies in turn with a simulated tumour, breathing.
 
-    Patient n has the seed `first_seed + n` for its anatomy, tumour and `Breathing`.
+    Each phase is made when it is read. Patient n has the seed `first_seed + n` throughout.
     """
     members = []
     for index in range(patients):

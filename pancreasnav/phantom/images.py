@@ -1,4 +1,4 @@
-"""CT-like and CBCT-like pictures of an anatomy, in Hounsfield units. They are for looking at, not for dose."""
+"""CT-like and CBCT-like pictures of an anatomy, in Hounsfield units. They are not fit for dose."""
 
 import numpy as np
 from scipy import ndimage

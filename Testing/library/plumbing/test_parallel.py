@@ -1,0 +1,40 @@
+import multiprocessing
+import os
+import time
+from concurrent.futures import BrokenExecutor
+
+import pytest
+
+import pancreasnav as pn
+from pancreasnav.parallel import run_tasks
+
+
+def test_results_come_in_order_with_progress():
+    seen = []
+    with pn.local_workers(2) as executor:
+        assert run_tasks(abs, [-3, 2, -1], "sizes", executor, lambda *step: seen.append(step)) == [3, 2, 1]
+    assert seen == [("sizes", done, 3) for done in range(4)]
+
+
+def test_workers_use_one_thread_each_and_leave_this_process_as_it_was(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "16")
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    with pn.local_workers(1) as executor:
+        assert run_tasks(os.getenv, ["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"], "", executor) == ["1", "1"]
+    assert (os.getenv("OPENBLAS_NUM_THREADS"), os.getenv("OMP_NUM_THREADS")) == ("16", None)
+
+
+def test_cancelling_ends_busy_workers():
+    def cancel(stage, done, total):
+        if done:
+            raise KeyboardInterrupt
+
+    before = set(multiprocessing.active_children())
+    with pytest.raises(KeyboardInterrupt), pn.local_workers(2) as executor:
+        run_tasks(time.sleep, [0, 600, 600], "waiting", executor, cancel)
+    assert set(multiprocessing.active_children()) <= before
+
+
+def test_a_killed_worker_ends_the_run():
+    with pytest.raises(BrokenExecutor), pn.local_workers(1) as executor:
+        run_tasks(os._exit, [9], "dying", executor)
