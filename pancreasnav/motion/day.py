@@ -1,0 +1,102 @@
+"""One daily image's evidence: chosen, aligned, screened, and related to the clinic's registration."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pancreasnav.anatomy import Anatomy
+from pancreasnav.anatomy.vocabulary import label_of
+from pancreasnav.errors import InputError
+from pancreasnav.geometry.rigid import is_rigid, transform_points
+from pancreasnav.motion.copies import find_copies
+from pancreasnav.motion.pairing import Pair, choose_evidence
+from pancreasnav.motion.planned import Planned
+from pancreasnav.motion.screening import Screened, in_words, screen
+from pancreasnav.motion.walls import Wall
+
+_FURTHEST_SHIFT_MM = 80.0
+
+
+@dataclass(frozen=True, eq=False)
+class Day:
+    """`faults` are the contours set aside for being wrong, and `unused` those that never could serve.
+
+    `suspect` names those that may have been carried over. `registration` takes the day to the plan.
+    """
+
+    pairs: dict[str, Pair]
+    walls: dict[str, Wall]
+    screened: Screened
+    unused: dict[str, str]
+    faults: dict[str, str]
+    suspect: list[str]
+    registration: np.ndarray | None
+    cautions: tuple[str, ...] = ()
+
+    @property
+    def outlines(self) -> dict[str, np.ndarray]:
+        return {name: pair.outline for name, pair in self.pairs.items()}
+
+    def without(self, names: list[str]) -> "Day":
+        outlines = {name: points for name, points in self.outlines.items() if name not in names}
+        screened = screen(self.walls, outlines)
+        return replace(self, pairs={name: self.pairs[name] for name in screened.fits}, screened=screened)
+
+
+def read_day(
+    planned: Planned, daily: Anatomy, wanted: tuple[str, ...] | None, registration: np.ndarray | None
+) -> Day:
+    planning = planned.anatomy
+    if registration is not None and not is_rigid(registration := np.asarray(registration, dtype=float)):
+        raise InputError(
+            "The registration must be a rigid 4×4 matrix that takes the daily image to the plan."
+        )
+    chosen, unused = choose_evidence(planning, daily, planned.target, wanted)
+    if not chosen:
+        raise InputError(
+            f"No daily contour can show where the {label_of(planned.target.name)} is: {in_words(unused)}. "
+            "Draw some of its neighbours, such as the duodenum, stomach and kidneys, on both images."
+        )
+    walls = {pair.name: planned.wall(pair) for pair in chosen}
+    screened = screen(walls, {pair.name: pair.outline for pair in chosen})
+    pairs = {pair.name: pair for pair in chosen if pair.name in screened.fits}
+    copies = find_copies(planning, daily, list(pairs.values()), walls, screened, registration)
+    faults = screened.set_aside | dict.fromkeys(
+        copies.rejected, "is an unedited copy of the planning contour"
+    )
+    day = Day(pairs, walls, screened, unused, faults, copies.suspect, registration)
+    if copies.rejected:
+        day = day.without(copies.rejected)
+        day = replace(day, faults=faults | day.screened.set_aside)
+    shared = planning.frame_of_reference and planning.frame_of_reference == daily.frame_of_reference
+    if registration is not None:
+        _check_registration(day, registration, planned.target.centroid)
+    elif shared:
+        day = replace(day, registration=np.eye(4))
+        if (apart := _apart(day, np.eye(4), planned.target.centroid)) > _FURTHEST_SHIFT_MM:
+            caution = (
+                f"The images share a frame of reference, but the anatomy lies {apart:.0f} mm apart in it. "
+                "The shift includes that; give the clinic's registration to leave it out."
+            )
+            day = replace(day, cautions=(caution,))
+    return day
+
+
+def _check_registration(day: Day, registration: np.ndarray, centre: np.ndarray) -> None:
+    apart, reversed_apart = (
+        _apart(day, registration, centre),
+        _apart(day, np.linalg.inv(registration), centre),
+    )
+    backwards = apart > 30 and reversed_apart < apart / 3
+    if backwards or apart > _FURTHEST_SHIFT_MM:
+        remedy = (
+            "Its inverse fits, so invert it." if backwards else "Check that it belongs to these two images."
+        )
+        raise InputError(
+            f"The registration leaves the daily anatomy {apart:.0f} mm from the planned. {remedy}"
+        )
+
+
+def _apart(day: Day, registration: np.ndarray, centre: np.ndarray) -> float:
+    there_and_back = registration @ np.linalg.inv(day.screened.alignment.pose)
+    return float(np.linalg.norm(transform_points(there_and_back, centre) - centre))

@@ -1,0 +1,100 @@
+"""The default method: where the fitted field puts the target, and how far off that may be."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pancreasnav.geometry.rigid import transform_points
+from pancreasnav.motion.alignment import Outlines
+from pancreasnav.motion.field import Field, fit_field
+from pancreasnav.motion.model import Model
+from pancreasnav.motion.own_breathing import OwnBreathing
+from pancreasnav.motion.patterns import PublishedPattern, cohort_pattern
+from pancreasnav.motion.planned import Planned
+from pancreasnav.motion.process import Pattern, reshape_kernel, slide_kernel
+from pancreasnav.motion.screening import Screened
+from pancreasnav.motion.walls import Wall, sample_surface
+
+CONFIDENCE = 0.9
+_PATCHES = 800
+_DRAWS = 4000
+_LEAST_UNSEEN_MM = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """The target's nodes on the daily image, and the covariance (3n, 3n) of their errors there.
+
+    `bias` is the error already known: the way to the default method's nodes, if these are another's.
+    """
+
+    positions: np.ndarray
+    covariance: np.ndarray
+    field: Field
+    bias: np.ndarray | float = 0.0
+
+    @cached_property
+    def errors(self) -> np.ndarray:
+        """Draws (draws, n, 3) of the way from each node to its true place."""
+        variances, axes = np.linalg.eigh(self.covariance)
+        draws = np.random.default_rng(0).standard_normal((_DRAWS, len(axes)))
+        root = (axes * np.sqrt(variances.clip(min=0))) @ axes.T
+        return (draws @ root).reshape(_DRAWS, -1, 3) + self.bias
+
+    @property
+    def p90_mm(self) -> float:
+        return float(np.quantile(np.linalg.norm(self.errors.mean(axis=1), axis=1), CONFIDENCE))
+
+    def moved_to(self, positions: np.ndarray) -> "Estimate":
+        return replace(self, positions=positions, bias=self.positions + self.bias - positions)
+
+    def widened(self, alternatives: np.ndarray) -> "Estimate":
+        """With room for the nodes (k, n, 3) of other readings of the same evidence."""
+        ways = (alternatives - self.positions).reshape(len(alternatives), -1)
+        return replace(self, covariance=self.covariance + ways.T @ ways / len(ways) / 2)
+
+
+def breathing_patterns(planned: Planned, model: Model | None, own: OwnBreathing | None) -> list[Pattern]:
+    """Best first. Each later one is left only what those before it do not explain."""
+    patterns: list[Pattern] = [] if own is None else [own.pattern]
+    if model is not None:
+        names = [name for name in model.structures if name in planned.anatomy]
+        points = {name: sample_surface(planned.anatomy[name].surface, 500)[0] for name in names}
+        patterns.append(cohort_pattern(model, points, planned.target.name).scaled(0.3 if patterns else 1.0))
+    return [*patterns, PublishedPattern(2.0 if patterns else 4.0)]
+
+
+def estimate_target(
+    planned: Planned,
+    walls: Mapping[str, Wall],
+    outlines: Outlines,
+    screened: Screened,
+    patterns: Sequence[Pattern],
+    skeleton: tuple[np.ndarray, float] | None = None,
+    least_scale: float = 0.0,
+) -> Estimate:
+    """`skeleton` is the clinic's match on bone with its error, if that is to be believed."""
+    common, setup_mm = skeleton or (screened.alignment.pose, None)
+    patches = planned.patches({name: walls[name] for name in outlines}, _PATCHES)
+    field = fit_field(patches, outlines, patterns, common, screened.own_poses, setup_mm)
+    places = field.places(planned.target.name, planned.nodes)
+    if planned.lies_in_pancreas:
+        places = places._replace(owners=np.full(len(planned.nodes), "pancreas"))
+    covariance = field.covariance(places) + _unseen(planned, field, least_scale)
+    turn = np.kron(np.eye(len(planned.nodes)), field.pose[:3, :3])
+    estimate = Estimate(field.positions(places), turn @ covariance @ turn.T, field)
+    if skeleton is not None:
+        return estimate
+    rivals = np.linalg.inv(screened.alignment.rivals) @ screened.alignment.pose
+    return estimate.widened(transform_points(rivals, estimate.positions))
+
+
+def _unseen(planned: Planned, field: Field, least_scale: float) -> np.ndarray:
+    """The covariance of the target's own motion: as unruly as its neighbours were today."""
+    name, nodes, normals = planned.target.name, planned.nodes, planned.normals
+    today = max(np.exp(np.mean(np.log(list(field.scales.slide.values())))), least_scale)
+    sliding = np.kron(today * slide_kernel(name, nodes, nodes) + _LEAST_UNSEEN_MM**2, np.eye(3))
+    reshaping = np.einsum("ab,ai,bj->aibj", reshape_kernel(name, nodes), normals, normals)
+    return sliding + np.sqrt(max(today, 0.5)) * reshaping.reshape(sliding.shape)

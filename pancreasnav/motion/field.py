@@ -1,0 +1,159 @@
+"""Fitting the displacement of all tissue to one image's outlines, without point correspondence."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pancreasnav.errors import InputError
+from pancreasnav.geometry.rigid import transform_points, turn_about
+from pancreasnav.motion.alignment import Outlines
+from pancreasnav.motion.process import (
+    Measurements,
+    Pattern,
+    Places,
+    Process,
+    Scales,
+    shared_kernels,
+    slide_kernel,
+)
+from pancreasnav.motion.walls import Patches, mean_by, thinned
+
+_POINTS_A_PATCH = 24
+_FREE_SHIFT_MM = 60.0
+_LEVER_MM = 150.0  # a turn of one radian counts as this shift
+_PATCH_FLOOR_MM = 0.08
+_FEWEST_PATCHES = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """The posterior. A planning point x lies at `pose` · (x + displacement) on the image."""
+
+    pose: np.ndarray
+    patterns: Sequence[Pattern]
+    scales: Scales
+    sites: Places
+    seen: Measurements
+    inverse: np.ndarray
+    pivot: np.ndarray
+    setup_mm: float
+    seen_shares: Mapping[str, float]
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.inverse @ self.seen.heights
+
+    def places(self, name: str, points: np.ndarray) -> Places:
+        return Places.of(points, name, self.patterns)
+
+    def displacements(self, places: Places) -> np.ndarray:
+        return self._with_measurements(places) @ self.weights
+
+    def positions(self, places: Places) -> np.ndarray:
+        return transform_points(self.pose, places.points + self.displacements(places))
+
+    def amplitudes(self, pattern: int) -> np.ndarray:
+        """How much of each of a pattern's modes the image shows."""
+        along = np.einsum("nd,ndk->nk", self.seen.normals, self.sites.modes[pattern])
+        return self.scales.patterns[pattern] * self.weights @ along
+
+    def covariance(self, places: Places) -> np.ndarray:
+        """Of all the displacements (3n, 3n), in the planning axes, without unseen structures' own motion."""
+        modes = self._modes(places).reshape(3 * len(places.points), -1)
+        prior = modes @ modes.T + np.kron(self._kernel(places, places), np.eye(3))
+        cross = self._with_measurements(places).reshape(len(prior), -1)
+        return prior - cross @ self.inverse @ cross.T
+
+    def _with_measurements(self, places: Places) -> np.ndarray:
+        """The prior covariance (n, 3, measurements)."""
+        along = np.einsum("nd,ndk->kn", self.seen.normals, self._modes(self.sites))
+        smooth = self._kernel(places, self.sites)[:, None] * self.seen.normals.T
+        return smooth + self._modes(places) @ along
+
+    def _modes(self, places: Places) -> np.ndarray:
+        scaled = [np.sqrt(scale) * own for scale, own in zip(self.scales.patterns, places.modes, strict=True)]
+        return np.concatenate([_rigid_modes(places.points, self.pivot, self.setup_mm), *scaled], axis=2)
+
+    def _kernel(self, first: Places, second: Places) -> np.ndarray:
+        kernel = np.tensordot(self.scales.shared, shared_kernels(first, second), axes=1)
+        for name, scale in self.scales.slide.items():
+            rows, columns = first.owners == name, second.owners == name
+            kernel[np.ix_(rows, columns)] += scale * slide_kernel(
+                name, first.points[rows], second.points[columns]
+            )
+        return kernel
+
+
+def fit_field(
+    patches: Patches,
+    outlines: Outlines,
+    patterns: Sequence[Pattern],
+    common: np.ndarray,
+    own_poses: Mapping[str, np.ndarray],
+    setup_mm: float | None = None,
+    rounds: int = 5,
+) -> Field:
+    """Alternate between matching the outlines to the moved walls and solving for the motion.
+
+    `common` and `own_poses` take the image to the planning one: the whole patient, and each structure to
+    start with. With `setup_mm`, `common` is the skeleton's pose to within that error; otherwise it is free.
+    """
+    places = Places.of(patches.centres, patches.owners, patterns)
+    pivot, spread = patches.centres.mean(axis=0), _FREE_SHIFT_MM if setup_mm is None else setup_mm
+    rigid = _rigid_modes(places.points, pivot, spread)
+    process = Process(places, rigid)
+    counts = {name: _POINTS_A_PATCH * np.count_nonzero(patches.owners == name) for name in patches.walls}
+    points = {name: thinned(outlines[name], count) for name, count in counts.items() if name in outlines}
+    guesses = {name: transform_points(own_poses[name], own) for name, own in points.items()}
+    for step in range(rounds):
+        seen, matched = _measure(patches, points, common, guesses)
+        inverse = process.invert(seen, learning_steps=(0, 2, 1, 1, 0)[min(step, 4)])
+        sites = places.take(seen.rows)
+        shares = patches.shares(seen.rows)
+        field = Field(
+            np.linalg.inv(common), patterns, process.scales, sites, seen, inverse, pivot, spread, shares
+        )
+        if step == rounds - 1:
+            break
+        moves = field.displacements(places)
+        guesses = {name: transform_points(common, own) - moves[matched[name]] for name, own in points.items()}
+        if setup_mm is None:
+            # Folding the rigid part into the pose keeps large turns exact and its prior flat.
+            motion = spread * np.einsum("n,nd,ndk->k", field.weights, seen.normals, rigid[seen.rows])
+            common = np.linalg.inv(turn_about(pivot, motion[3:] / _LEVER_MM, motion[:3])) @ common
+    return field
+
+
+def _measure(
+    patches: Patches, points: Outlines, common: np.ndarray, guesses: Outlines
+) -> tuple[Measurements, dict[str, np.ndarray]]:
+    """Pool each outline point's height above the wall, where its guessed origin is nearest, by patch."""
+    matched, columns, weights, scatter = {}, [], [], np.zeros(len(patches.centres))
+    for name, drawn in points.items():
+        wall = patches.walls[name]
+        contact = wall.touch(guesses[name])
+        matched[name] = patches.of_point[name][contact.index] + np.argmax(patches.owners == name)
+        normals, anatomical = wall.normals[contact.index], ~wall.cut[contact.index]
+        heights = np.einsum("nd,nd->n", transform_points(common, drawn) - wall.points[contact.index], normals)
+        typical = 1.5 * np.median(contact.distance[anatomical]) if anatomical.any() else 0.0
+        weights.append(anatomical / (1 + (contact.distance / max(3 * typical, 2.5)) ** 4))
+        columns.append(np.column_stack([normals, heights]))
+        scatter[patches.owners == name] = typical**2
+    groups, weight = np.concatenate(list(matched.values())), np.concatenate(weights)
+    means = mean_by(groups, np.vstack(columns), len(scatter), weight)
+    support = np.bincount(groups, weight, len(scatter))
+    rows = np.flatnonzero(support > 0.5)
+    if len(rows) < _FEWEST_PATCHES:
+        raise InputError(
+            "Too little of the daily contours lies on the planning ones to place anything. "
+            "Draw more of the organs round the target, or on more slices."
+        )
+    variances = scatter[rows] / support[rows] + _PATCH_FLOOR_MM**2
+    return Measurements(rows, means[rows, :3], means[rows, 3], variances), matched
+
+
+def _rigid_modes(points: np.ndarray, pivot: np.ndarray, spread_mm: float) -> np.ndarray:
+    shifts = np.broadcast_to(np.eye(3), (len(points), 3, 3))
+    turns = np.swapaxes(np.cross(np.eye(3), (points - pivot)[:, None]), 1, 2) / _LEVER_MM
+    return spread_mm * np.concatenate([shifts, turns], axis=2)

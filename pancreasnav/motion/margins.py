@@ -1,0 +1,60 @@
+"""The volumes round a predicted target, and its distance to the organs at risk."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from pancreasnav.geometry import Grid, Mask, Surface
+from pancreasnav.geometry.distance import SurfaceLocator
+from pancreasnav.geometry.meshing import mask_to_surface, surface_to_mask
+from pancreasnav.geometry.rigid import pose
+from pancreasnav.geometry.voxels import union
+from pancreasnav.motion.estimate import CONFIDENCE
+
+_VOXELS = 300_000
+_FINEST_MM = 0.5
+
+
+def envelope_of(surface: Surface, errors: np.ndarray, normals: np.ndarray) -> Surface:
+    """The surface grown by the error's ellipsoid until nine draws in ten stay wholly inside.
+
+    `errors` (draws, n, 3) and the outward `normals` (n, 3) are those of points all over the surface.
+    """
+    flat = errors.reshape(-1, 3)
+    variances, axes = np.linalg.eigh(flat.T @ flat / len(flat))
+    sizes = np.sqrt(variances)
+    outwards = np.einsum("snd,nd->sn", errors, normals) / np.linalg.norm(normals @ axes * sizes, axis=1)
+    radii = sizes * np.quantile(outwards.max(axis=1), CONFIDENCE)
+    axes[:, 0] *= np.linalg.det(axes)
+    step = _step(np.ptp(surface.vertices, axis=0) + 2 * radii.max())
+    inside = surface_to_mask(surface, Grid((1, 1, 1), pose(axes * step))).padded(int(radii.max() / step) + 2)
+    # The outermost voxels' centres lie a little inside the surface.
+    reach = ndimage.distance_transform_edt(~inside.voxels, step / (radii + 0.25 * step))
+    return mask_to_surface(Mask(reach <= 1, inside.affine).cropped())
+
+
+def swept(surfaces: Sequence[Surface]) -> Surface:
+    """All that one mesh covers on its way through these positions and back to the first."""
+    step = _step(np.ptp(np.vstack([surface.vertices for surface in surfaces]), axis=0))
+    lattice, masks = Grid.around(surfaces[0].vertices, step), []
+    for start, end in zip(surfaces, [*surfaces[1:], surfaces[0]], strict=True):
+        way = end.vertices - start.vertices
+        shares = np.linspace(0, 1, int(np.linalg.norm(way, axis=1).max() / 3) + 1, endpoint=False)
+        masks += [surface_to_mask(start.with_vertices(start.vertices + s * way), lattice) for s in shares]
+    return mask_to_surface(union(masks))
+
+
+def gap_between(inner: Surface, organ: Surface) -> float:
+    """The least distance between two closed surfaces, or minus the depth of their overlap."""
+    return float(
+        SurfaceLocator(organ).signed_distances(inner.vertices[:: len(inner.vertices) // 4000 + 1]).min()
+    )
+
+
+def holds(outer: Surface, inner: Surface) -> bool:
+    return bool(SurfaceLocator(outer).signed_distances(inner.vertices).max() <= 0)
+
+
+def _step(extent: np.ndarray) -> float:
+    return max(float(extent.prod() / _VOXELS) ** (1 / 3), _FINEST_MM)

@@ -1,0 +1,98 @@
+"""What the patient's own 4D-CT shows of how the target moves with its neighbours."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pancreasnav.anatomy import Anatomy
+from pancreasnav.errors import InputError
+from pancreasnav.geometry.rigid import fit_rigid, transform_points
+from pancreasnav.motion.copies import is_exact_copy
+from pancreasnav.motion.field import fit_field
+from pancreasnav.motion.pairing import Pair, choose_evidence
+from pancreasnav.motion.patterns import PublishedPattern, SampledPattern, principal_pattern
+from pancreasnav.motion.planned import Planned
+from pancreasnav.motion.screening import screen
+from pancreasnav.motion.walls import far_apart
+from pancreasnav.parallel import Progress
+
+MOST_PHASES = 40
+_STRUCTURES = 7
+_PATCHES = 400
+_MODES = 2  # the breath and its hysteresis
+_OTHER_STARTS = 1.6  # the way between two phases, over the way from their mean
+
+
+@dataclass(frozen=True, eq=False)
+class OwnBreathing:
+    """`path` (phases, nodes, 3) is the target's way from the phase that is most like the planning image."""
+
+    pattern: SampledPattern
+    path: np.ndarray
+    target_was_drawn: bool
+
+
+def own_breathing(planned: Planned, phases: Sequence[Anatomy], progress: Progress) -> OwnBreathing:
+    if not 2 <= len(phases) <= MOST_PHASES:
+        raise InputError(f"The patient's own 4D-CT needs 2 to {MOST_PHASES} phases, not {len(phases)}.")
+    target, paired = planned.target.name, _moving_pairs(planned, phases, progress)
+    walls = {name: planned.wall(pair) for pairs in paired for name, pair in pairs.items()}
+    patches = planned.patches(walls, _PATCHES)
+    points = {name: wall.points[far_apart(wall.points, 60)] for name, wall in walls.items()}
+    points[target] = planned.nodes
+    positions = []
+    for done, pairs in enumerate(paired):
+        progress("Following the breath", done, len(paired))
+        outlines = {name: pair.outline for name, pair in pairs.items()}
+        fits = screen(walls, outlines, f"4D-CT's phase {done + 1}")
+        outlines = {name: outlines[name] for name in fits.fits}
+        field = fit_field(
+            patches, outlines, [PublishedPattern(5.0)], fits.alignment.pose, fits.own_poses, rounds=4
+        )
+        positions.append(np.vstack([field.positions(field.places(name, at)) for name, at in points.items()]))
+    ways = _ways(np.vstack(list(points.values())), np.array(positions))
+    by_name = dict(
+        zip(points, np.split(ways, np.cumsum([len(at) for at in points.values()])[:-1], 1), strict=True)
+    )
+    if target not in walls:
+        # Unseen, it has only been carried along with the tissue round it; the published share is better.
+        del points[target]
+        carried = {name: np.moveaxis(by_name[name], 0, 2) for name in points}
+        by_name[target] = np.moveaxis(SampledPattern(points, carried)(target, planned.nodes), 2, 0)
+    centred = {name: by_name[name] - by_name[name].mean(axis=0) for name in points}
+    pattern = principal_pattern(points, centred, _MODES).scaled(_OTHER_STARTS)
+    return OwnBreathing(pattern, by_name[target], target in walls)
+
+
+def _moving_pairs(planned: Planned, phases: Sequence[Anatomy], progress: Progress) -> list[dict[str, Pair]]:
+    """Each phase's contours, without those that were drawn once and copied to the other phases."""
+    target, paired = planned.target, []
+    for done, phase in enumerate(phases):
+        progress("Reading the phases", done, len(phases))
+        pairs = choose_evidence(planned.anatomy, phase, target)[0][:_STRUCTURES]
+        if target.name in phase:
+            pairs.append(Pair(target.name, (target,), (phase[target.name],)))
+        paired.append({pair.name: pair for pair in pairs})
+    first, middle = paired[0], paired[len(paired) // 2]
+    moving = {
+        name
+        for name in first.keys() & middle.keys()
+        if not is_exact_copy(Pair(name, first[name].drawn, middle[name].drawn), np.eye(4))
+    }
+    paired = [{name: pair for name, pair in pairs.items() if name in moving} for pairs in paired]
+    if not all(pairs.keys() - {target.name} for pairs in paired):
+        raise InputError(
+            "The phases show no breathing: they share no organ with the planning segmentation, or hold the "
+            "same contours throughout. Draw the target's neighbours on every phase, or leave the phases out."
+        )
+    return paired
+
+
+def _ways(points: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Displacements in the planning axes from the phase nearest the planning image, in its frame or not."""
+    poses = fit_rigid(positions, np.broadcast_to(points, positions.shape))
+    bent = np.linalg.norm(transform_points(poses, positions) - points, axis=2).mean(axis=1)
+    moved = np.linalg.norm(positions - points, axis=2).mean(axis=1)
+    reference = np.argmin(moved if moved.min() < 3 else bent)
+    return (positions - positions[reference]) @ poses[reference, :3, :3].T

@@ -1,0 +1,155 @@
+"""The Gaussian process that ties the structures' displacements together, scaled by the day's own evidence.
+
+Displacement = rigid motion + breathing + deformation shared by all soft tissue + each structure's slide.
+An outline also shows filling and contouring error, which move nothing else.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.spatial.distance import cdist
+
+from pancreasnav.motion.tissue import tissue_of
+
+Pattern = Callable[[str, np.ndarray], np.ndarray]
+"""Given a structure's name and points (n, 3), the displacements (n, 3, k) of k modes of unit variance."""
+
+_SHARED = ((2.0, 90.0), (1.0, 30.0))  # typical size and reach, in millimetres
+_SLIDE_REACH_MM = 70.0
+_RESHAPE_REACH_MM = 16.0
+_DAY_SPREAD, _KIND_SPREAD, _OWN_SPREAD = 1.5, 0.7, 0.8  # of log variances: all, those of one kind, each
+_PATTERN_SPREAD = 1.2
+
+
+class Places(NamedTuple):
+    """Points with the name of the structure that each belongs to, and each pattern's modes there."""
+
+    points: np.ndarray
+    owners: np.ndarray
+    softness: np.ndarray
+    modes: list[np.ndarray]
+
+    @classmethod
+    def of(cls, points: np.ndarray, owners: np.ndarray | str, patterns: Sequence[Pattern]) -> "Places":
+        owners = np.broadcast_to(owners, len(points))
+        names = list(dict.fromkeys(owners.tolist()))
+        modes = [np.vstack([pattern(name, points[owners == name]) for name in names]) for pattern in patterns]
+        return cls(points, owners, np.array([tissue_of(name).softness for name in owners]), modes)
+
+    def take(self, rows: np.ndarray) -> "Places":
+        return Places(*(column[rows] for column in self[:3]), [modes[rows] for modes in self.modes])
+
+
+class Measurements(NamedTuple):
+    """For the patches in `rows`: the mean normal, the mean height along it, and that mean's variance."""
+
+    rows: np.ndarray
+    normals: np.ndarray
+    heights: np.ndarray
+    variances: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Scales:
+    """Each part's variance as a multiple of its typical one."""
+
+    patterns: np.ndarray
+    shared: np.ndarray
+    slide: Mapping[str, float]
+    reshape: Mapping[str, float]
+
+
+def shared_kernels(first: Places, second: Places) -> list[np.ndarray]:
+    distances = cdist(first.points, second.points)
+    softness = np.outer(first.softness, second.softness)
+    return [size**2 * softness * matern(distances, reach) for size, reach in _SHARED]
+
+
+def slide_kernel(name: str, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return tissue_of(name).slide_mm ** 2 * matern(cdist(first, second), _SLIDE_REACH_MM)
+
+
+def reshape_kernel(name: str, points: np.ndarray) -> np.ndarray:
+    """For displacement along the normal: a generous or tight outline all round, and local bulges."""
+    return tissue_of(name).reshape_mm ** 2 * (0.3 + 0.7 * matern(cdist(points, points), _RESHAPE_REACH_MM))
+
+
+def matern(distances: np.ndarray, reach: float) -> np.ndarray:
+    scaled = distances * (np.sqrt(3) / reach)
+    return (1 + scaled) * np.exp(-scaled)
+
+
+class Process:
+    """The prior over the patches. `rigid` (n, 3, 6) are the modes of the whole patient's motion."""
+
+    def __init__(self, places: Places, rigid: np.ndarray) -> None:
+        self.places, self._rigid = places, rigid
+        self.names = list(dict.fromkeys(places.owners.tolist()))
+        self._shared = shared_kernels(places, places)
+        own = [places.points[places.owners == name] for name in self.names]
+        self._slide = [slide_kernel(name, one, one) for name, one in zip(self.names, own, strict=True)]
+        self._reshape = [reshape_kernel(name, one) for name, one in zip(self.names, own, strict=True)]
+        self._firsts = np.cumsum([0, *map(len, own)])
+        counts = [len(places.modes), len(_SHARED), len(own), len(own)]
+        self._splits = np.cumsum(counts)[:-1]
+        kinds = np.repeat(np.arange(4), counts)
+        spread = np.diag(np.where(kinds == 0, _PATTERN_SPREAD, _OWN_SPREAD) ** 2)
+        spread += _KIND_SPREAD**2 * (kinds[:, None] == kinds) + _DAY_SPREAD**2
+        self._precision = np.linalg.inv(spread)
+        self._logs = np.zeros(len(kinds))
+
+    @property
+    def scales(self) -> Scales:
+        patterns, shared, slide, reshape = np.split(np.exp(self._logs), self._splits)
+        return Scales(
+            patterns, shared, *(dict(zip(self.names, one, strict=True)) for one in (slide, reshape))
+        )
+
+    def invert(self, seen: Measurements, learning_steps: int = 0) -> np.ndarray:
+        """The inverse covariance of the measurements, after moving the scales towards their best values."""
+        parts = self._parts(seen)
+        rigid = np.einsum("nd,ndk->nk", seen.normals, self._rigid[seen.rows])
+        fixed = rigid @ rigid.T + np.diag(seen.variances)
+        for step in range(learning_steps + 1):
+            covariance = fixed.copy()
+            for scale, (block, part) in zip(np.exp(self._logs), parts, strict=True):
+                covariance[block, block] += scale * part
+            inverse = _inverse(covariance)
+            if step < learning_steps:
+                self._learn(parts, inverse, inverse @ seen.heights)
+        return inverse
+
+    def _parts(self, seen: Measurements) -> list[tuple[slice, np.ndarray]]:
+        everywhere, facing = slice(None), seen.normals @ seen.normals.T
+        along = [np.einsum("nd,ndk->nk", seen.normals, modes[seen.rows]) for modes in self.places.modes]
+        parts = [(everywhere, modes @ modes.T) for modes in along]
+        parts += [(everywhere, kernel[seen.rows][:, seen.rows] * facing) for kernel in self._shared]
+        bounds = np.searchsorted(seen.rows, self._firsts)
+        slides, reshapes = [], []
+        for index, block in enumerate(map(slice, bounds[:-1], bounds[1:])):
+            own = np.ix_(*[seen.rows[block] - self._firsts[index]] * 2)
+            slides.append((block, self._slide[index][own] * facing[block, block]))
+            reshapes.append((block, self._reshape[index][own]))
+        return [*parts, *slides, *reshapes]
+
+    def _learn(self, parts: list[tuple[slice, np.ndarray]], inverse: np.ndarray, weights: np.ndarray) -> None:
+        """One average-information Newton step on the log posterior of the log variances."""
+        scales = np.exp(self._logs)
+        fitted, expected = np.zeros((len(parts), len(weights))), np.zeros(len(parts))
+        for index, (block, part) in enumerate(parts):
+            fitted[index, block] = scales[index] * (part @ weights[block])
+            expected[index] = scales[index] * np.vdot(inverse[block, block], part)
+        slope = (fitted @ weights - expected) / 2
+        curvature = fitted @ inverse @ fitted.T / 2 + np.diag(np.maximum(-slope, 0) / 2) + self._precision
+        step = np.linalg.solve(curvature, slope - self._precision @ self._logs)
+        self._logs = np.clip(self._logs + np.clip(step, -2, 2), -7, 6)
+
+
+def _inverse(covariance: np.ndarray) -> np.ndarray:
+    factor, status = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)
+    assert status == 0, "the measurements' own variances keep the covariance positive definite"
+    lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+    return lower.T + np.tril(lower, -1)

@@ -1,0 +1,76 @@
+"""Aligning one image's outlines with the planning walls, without those that cannot be this patient's."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from pancreasnav.anatomy.vocabulary import label_of
+from pancreasnav.errors import InputError
+from pancreasnav.geometry.rigid import transform_points
+from pancreasnav.motion.alignment import Alignment, Outlines, OwnFit, align, fit_alone
+from pancreasnav.motion.tissue import tissue_of
+from pancreasnav.motion.walls import Wall, thinned
+
+_FURTHEST_MM = 45.0
+_LARGE_TURN_DEGREES = 30.0
+_STRANGER_SHARE = 0.8
+
+
+@dataclass(frozen=True, eq=False)
+class Screened:
+    """`fits` holds the structures that may serve, and `set_aside` why the others may not."""
+
+    alignment: Alignment
+    fits: dict[str, OwnFit]
+    set_aside: dict[str, str]
+
+    @property
+    def own_poses(self) -> dict[str, np.ndarray]:
+        return {name: fit.pose for name, fit in self.fits.items()}
+
+
+def screen(walls: Mapping[str, Wall], outlines: Outlines, image: str = "daily") -> Screened:
+    """Refuses when the doubtful structures are too many for the rest to be believed."""
+    alignment = align({name: walls[name] for name in outlines}, outlines)
+    fits = {name: fit_alone(name, walls[name], points, alignment.pose) for name, points in outlines.items()}
+    unseen = {name: "lies outside the planning scan" for name, fit in fits.items() if np.isnan(fit.misfit_mm)}
+    fits = {name: fit for name, fit in fits.items() if name not in unseen}
+    faults = {
+        name: fault
+        for name, fit in fits.items()
+        if (fault := _fault(name, fit, walls, transform_points(alignment.pose, thinned(outlines[name], 100))))
+    }
+    sound = {name: fit for name, fit in fits.items() if name not in faults}
+    strangeness = [fit.misfit_mm / tissue_of(name).stranger_mm for name, fit in sound.items()]
+    turn = np.degrees(np.arccos(np.clip((np.trace(alignment.pose) - 2) / 2, -1, 1)))
+    # Turned far enough, a kidney passes for the other one, so a large turn needs a clean fit.
+    doubtful = np.mean(strangeness or 1.0) > _STRANGER_SHARE / (2 if turn > _LARGE_TURN_DEGREES else 1)
+    if len(faults) >= len(sound) or doubtful or (faults and turn > _LARGE_TURN_DEGREES):
+        reasons = unseen | faults | {name: _unlike(fit) for name, fit in sound.items() if doubtful}
+        raise InputError(
+            f"The {image} contours cannot be this patient's: {in_words(reasons)}. Check that both "
+            "segmentations are of one person, and that left and right are named correctly."
+        )
+    if len(sound) < len(outlines):
+        alignment = align({name: walls[name] for name in sound}, {name: outlines[name] for name in sound})
+    return Screened(alignment, sound, unseen | faults)
+
+
+def in_words(reasons: Mapping[str, str]) -> str:
+    return "; ".join(f"{name} {reason}" for name, reason in reasons.items())
+
+
+def _fault(name: str, fit: OwnFit, walls: Mapping[str, Wall], placed: np.ndarray) -> str | None:
+    gap = float(np.median(walls[name].touch(placed).distance))
+    if fit.offset_mm > _FURTHEST_MM or gap > _FURTHEST_MM / 2:
+        gaps = {other: np.median(wall.touch(placed).distance) for other, wall in walls.items()}
+        nearest = min(gaps, key=gaps.__getitem__)
+        if nearest != name and gaps[nearest] < 10:
+            return f"lies where the {label_of(nearest)} is, so its name looks wrong"
+        return f"lies {max(fit.offset_mm, gap):.0f} mm from where the other structures put it"
+    return _unlike(fit) if fit.misfit_mm > tissue_of(name).stranger_mm else None
+
+
+def _unlike(fit: OwnFit) -> str:
+    return f"differs from its planning shape by {fit.misfit_mm:.1f} mm"
