@@ -61,7 +61,7 @@ class Lumen:
             radius = ndimage.median_filter(measured, int(14 * sigma) | 1, mode="reflect")
             # A centroid means little where the section runs through a fork, or crosses its neighbours.
             plain = (1.25 - measured / radius) / 0.15
-            gentle = (0.8 - radius * np.linalg.norm(np.gradient(tangents, STEP_MM, axis=0), axis=1)) / 0.3
+            gentle = (1.1 - radius * np.linalg.norm(np.gradient(tangents, STEP_MM, axis=0), axis=1)) / 0.3
             trust = ndimage.minimum_filter1d(np.clip(np.minimum(plain, gentle), 0, 1), 3)
             length = np.maximum(np.linalg.norm(shift, axis=1), 1e-9)
             step = shift * (trust * np.minimum(1, 0.5 * radius / length))[:, None]

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+PINS := --constraint .ci/slicer-versions.txt
+
+.PHONY: demo test lint benchmark
+
+demo: $(VENV)/installed-product
+	$(BIN)/pancreasnav demo --out demo
+
+test: $(VENV)/installed-test
+	$(BIN)/python -m pytest --numprocesses auto --dist loadfile $(ARGS)
+
+lint: $(VENV)/installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: $(VENV)/installed-benchmark
+	$(BIN)/python -m Testing.benchmarks $(ARGS)
+
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed-product: pyproject.toml | $(VENV)/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet $(PINS) --editable .
+	touch $@
+
+$(VENV)/installed-%: pyproject.toml | $(VENV)/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet $(PINS) --editable ".[$*]"
+	touch $@
