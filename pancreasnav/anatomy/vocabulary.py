@@ -1,10 +1,11 @@
 """The structures that PancreasNav knows, and what clinics and tools call them."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
 Kind = Literal["organ", "vessel", "point", "other"]
-"""How a structure is shaped; ducts count as vessels, and `other` is whatever is not listed here."""
+"""How a structure is shaped; ducts count as vessels, and `other` is whatever is not known."""
 
 
 @dataclass(frozen=True)
@@ -100,8 +101,13 @@ MERGED_INTO = {
 """The labels, closest first, that hold a structure where it has none of its own."""
 
 
+_VESSEL_NAME = re.compile(r"^[AV]_|(?i:(?<![a-z])(?:artery|vein|vena|duct|trunk)(?![a-z]))")
+
+
 def kind_of(name: str) -> Kind:
-    return ROLES[name].kind if name in ROLES else "other"
+    if name in ROLES:
+        return ROLES[name].kind
+    return "vessel" if _VESSEL_NAME.search(name) else "other"
 
 
 def label_of(name: str) -> str:

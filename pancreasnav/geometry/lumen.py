@@ -40,7 +40,7 @@ class Lumen:
         sigma = max(1.5, 0.4 * float(np.median(depth)), 0.6 * self._voxel_mm) / STEP_MM
         line, radius = self._settle(_smooth(line, sigma), ndimage.gaussian_filter1d(depth, sigma), sigma)
         # In a flattened tube the route heads for a corner well before its end.
-        veering = min(int(4 * max(np.median(radius) - np.median(depth), 0) / STEP_MM), len(line) // 4)
+        veering = min(int(6 * max(np.median(radius) - np.median(depth), 0) / STEP_MM), len(line) // 4)
         kept = slice(veering if free_start else 0, len(line) - veering)
         line, radius = self._settle(line[kept], radius[kept], sigma)
 
@@ -61,7 +61,7 @@ class Lumen:
             radius = ndimage.median_filter(measured, int(14 * sigma) | 1, mode="reflect")
             # A centroid means little where the section runs through a fork, or crosses its neighbours.
             plain = (1.25 - measured / radius) / 0.15
-            gentle = (1.1 - radius * np.linalg.norm(np.gradient(tangents, STEP_MM, axis=0), axis=1)) / 0.3
+            gentle = (0.9 - radius * np.linalg.norm(np.gradient(tangents, STEP_MM, axis=0), axis=1)) / 0.3
             trust = ndimage.minimum_filter1d(np.clip(np.minimum(plain, gentle), 0, 1), 3)
             length = np.maximum(np.linalg.norm(shift, axis=1), 1e-9)
             step = shift * (trust * np.minimum(1, 0.5 * radius / length))[:, None]

@@ -1,12 +1,12 @@
 """Shaded pictures of surfaces, drawn without OpenGL so that a report can be made on any server."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgba_array
-from numpy.typing import ArrayLike
 
 from pancreasnav.geometry.surface import Surface
 
@@ -25,7 +25,7 @@ def project(points: np.ndarray, view: str) -> np.ndarray:
     return points @ VIEWS[view][:2].T
 
 
-def draw_surfaces(axes: Axes, layers: Sequence[tuple[Surface, ArrayLike]], view: str = "front") -> None:
+def draw_surfaces(axes: Axes, layers: Sequence[tuple[Surface, Any]], view: str = "front") -> None:
     """Each layer is a surface with one colour, or one a triangle; RGBA makes it translucent.
 
     Time grows with the triangles, so decimate to a few thousand a surface first.
@@ -33,7 +33,7 @@ def draw_surfaces(axes: Axes, layers: Sequence[tuple[Surface, ArrayLike]], view:
     corners, colours = [], []
     for surface, colour in layers:
         normals = surface.vertex_normals[surface.triangles].mean(axis=1) @ VIEWS[view].T
-        shaded = np.broadcast_to(to_rgba_array(np.asarray(colour)), (len(normals), 4)).copy()
+        shaded = np.broadcast_to(to_rgba_array(colour), (len(normals), 4)).copy()
         shaded[:, :3] *= (0.55 + 0.45 * np.abs(normals @ _LIGHT))[:, None]
         shown = (shaded[:, 3] == 1) | (normals[:, 2] > 0)
         corners.append((surface.vertices @ VIEWS[view].T)[surface.triangles[shown]])

@@ -112,3 +112,8 @@ def test_terminology_speaks_only_for_a_name_that_says_nothing():
         "Segment_1": "kidney_left",
         "Liver-GTV": "Liver-GTV",
     }
+
+
+def test_an_unknown_vessel_is_still_a_vessel():
+    anatomy = assemble(cubes("iliac_artery_left", "V_Renal_L", "Cystic duct", "Product", "a_node"))
+    assert {name for name in anatomy if anatomy[name].kind == "other"} == {"Product", "a_node"}
