@@ -47,11 +47,11 @@ class VoxelCutter:
         self._sector, self._pixels = sector[box], np.stack([x[box], y[box]], axis=-1)
         self._seen = self._pixels[self._sector]
 
-    def landmarks(self, pose, without=(), warp=None, anywhere=None, every_piece=False):
+    def landmarks(self, pose, without=(), warp=None, choose=None, every_piece=False):
         """One landmark for each structure in view, on its largest piece, or on `every_piece` of a vessel.
 
-        `warp` maps today's positions to the CT's. Given a generator as `anywhere`, an organ is clicked at
-        any point of its visible boundary rather than in the middle.
+        `warp` maps today's positions to the CT's. `choose` takes an organ's visible boundary (n, 2) to the
+        point that is clicked; by default that is the one nearest to its mean.
         """
         image = np.zeros(self._sector.shape, np.uint8)
         positions = self._seen @ pose[:3, :2].T + pose[:3, 3]
@@ -64,8 +64,8 @@ class VoxelCutter:
             pieces = _pieces(image == label)
             if name in self.vessels:
                 found += [(name, *self._centroid(piece)) for piece in pieces[: None if every_piece else 1]]
-            elif pieces and (point := self._boundary_point(pieces[0], anywhere)) is not None:
-                found.append((name, point, _ORGAN_SIGMA_MM))
+            elif pieces and len(boundary := self._boundary(pieces[0])):
+                found.append((name, (choose or _middle)(boundary), _ORGAN_SIGMA_MM))
         names, points, sigmas = zip(*found, strict=True) if found else ((), (), ())
         return Landmarks(np.reshape(points, (-1, 2)), list(names), np.array(sigmas))
 
@@ -117,12 +117,12 @@ class VoxelCutter:
         pixels = self._pixels[piece]
         return pixels.mean(axis=0), (np.ptp(pixels, axis=0) + _PIXEL_MM).mean() / 6
 
-    def _boundary_point(self, piece, anywhere):
-        boundary = self._pixels[piece & ndimage.binary_dilation(self._sector & ~piece)]
-        if not len(boundary):
-            return None
-        middle = np.linalg.norm(boundary - boundary.mean(axis=0), axis=1).argmin()
-        return boundary[anywhere.integers(len(boundary)) if anywhere else middle]
+    def _boundary(self, piece):
+        return self._pixels[piece & ndimage.binary_dilation(self._sector & ~piece)]
+
+
+def _middle(boundary):
+    return boundary[np.linalg.norm(boundary - boundary.mean(axis=0), axis=1).argmin()]
 
 
 def _pieces(region):

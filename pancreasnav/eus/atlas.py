@@ -16,19 +16,23 @@ from pancreasnav.eus.nearest import (
     own_frame,
     samples_of,
 )
+from pancreasnav.geometry import Mask
 from pancreasnav.geometry.rigid import perpendiculars, unit
 
 _SITE_MM = 6.0
 
 
-class _Prepared:
-    """The grids that have been built in one structure's own frame."""
+class Prepared:
+    """What has been built in the own frame of one structure, usually the stomach."""
 
     def __init__(self, owner: Structure) -> None:
         self.frame = own_frame(owner)
         self._grids: WeakKeyDictionary[Structure, dict[tuple, NearestGrid]] = WeakKeyDictionary()
+        self._insides: WeakKeyDictionary[Structure, np.ndarray] = WeakKeyDictionary()
 
-    def grid(self, parts: Sequence[Structure], finest_mm: float, most_cells: int) -> NearestGrid:
+    def grid(
+        self, parts: Sequence[Structure], finest_mm: float = 2.0, most_cells: int = 250_000
+    ) -> NearestGrid:
         """One grid for these structures together. Any but the last must be the frame's owner."""
         known = self._grids.setdefault(parts[-1], {})
         key = (len(parts), finest_mm, most_cells)
@@ -37,19 +41,23 @@ class _Prepared:
             known[key] = nearest_grid(samples, self.frame, finest_mm, most_cells)
         return known[key]
 
+    def inside(self, structure: Structure) -> np.ndarray:
+        """Which cells of the structure's grid it fills."""
+        if structure not in self._insides:
+            voxels = self.grid([structure]).voxels(self.frame)
+            source = structure.mask if isinstance(structure.source, Mask) else structure.mask_on(voxels)
+            self._insides[structure] = source.on(voxels).voxels.ravel()
+        return self._insides[structure]
 
-_PREPARED: WeakKeyDictionary[Structure, _Prepared] = WeakKeyDictionary()
+
+_PREPARED: WeakKeyDictionary[Structure, Prepared] = WeakKeyDictionary()
 
 
-def prepare(
-    anatomy: Anatomy, groups: Sequence[Sequence[Structure]], finest_mm: float, most_cells: int
-) -> tuple[np.ndarray, NearestGrids]:
-    """A frame that moves with the anatomy, and in it a grid for each group of structures."""
-    owner = (walls_of(anatomy) or [min((group[0] for group in groups), key=lambda first: first.name)])[0]
+def prepared_for(anatomy: Anatomy, structures: Sequence[Structure]) -> Prepared:
+    owner = (walls_of(anatomy) or sorted(structures, key=lambda structure: structure.name))[0]
     if owner not in _PREPARED:
-        _PREPARED[owner] = _Prepared(owner)
-    prepared = _PREPARED[owner]
-    return prepared.frame, NearestGrids([prepared.grid(group, finest_mm, most_cells) for group in groups])
+        _PREPARED[owner] = Prepared(owner)
+    return _PREPARED[owner]
 
 
 class Atlas:
@@ -64,7 +72,10 @@ class Atlas:
         structures = [resolve(anatomy, name) for name in self.names]
         walls = walls_of(anatomy, station)
         groups = [[structure] for structure in structures] + ([walls] if walls else [])
-        self.frame, self.grids = prepare(anatomy, groups, finest_mm=2.0, most_cells=250_000)
+        prepared = prepared_for(anatomy, structures)
+        self.frame = prepared.frame
+        self.grids = NearestGrids([prepared.grid(group) for group in groups])
+        self.inside = np.concatenate([prepared.inside(structure) for structure in structures])
         self.kinds = np.array([group[0].kind for group in groups])
         self.wall = len(structures) if walls else None
         if self.wall is not None:

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from pancreasnav.anatomy import Anatomy
-from pancreasnav.eus.atlas import prepare
+from pancreasnav.eus.atlas import prepared_for
 from pancreasnav.eus.clicks import Clicks, Tries
 from pancreasnav.eus.naming import resolve
+from pancreasnav.eus.nearest import NearestGrids
 from pancreasnav.eus.twists import cross
 from pancreasnav.geometry.rigid import fit_rigid
 
@@ -20,8 +21,10 @@ class Clouds:
 
     def __init__(self, anatomy: Anatomy, names: Iterable[str]) -> None:
         self.names = tuple(names)
-        groups = [[resolve(anatomy, name)] for name in self.names]
-        self.frame, self.grids = prepare(anatomy, groups, finest_mm=1.0, most_cells=1_500_000)
+        structures = [resolve(anatomy, name) for name in self.names]
+        prepared = prepared_for(anatomy, structures)
+        self.frame = prepared.frame
+        self.grids = NearestGrids([prepared.grid([structure], 1.0, 1_500_000) for structure in structures])
 
 
 def icp_poses(clouds: Clouds, clicks: Clicks, rng: np.random.Generator) -> np.ndarray:

@@ -11,14 +11,14 @@ from pancreasnav.eus.registration_settings import RegistrationSettings
 from pancreasnav.eus.twists import cross, dot
 
 _SLIDE_MM = 5.0  # how far past the end of its segmentation a structure may be clicked
-_BOUNDARY_MM = 40.0  # the length of boundary that a click is chosen from
+BOUNDARY_MM = 40.0  # the length of boundary that a click is chosen from
 _MISTAKE_MM2 = 10_000.0  # the sector's area, times the few names that a mistake may take
 _CORRELATION_MM = 20.0
 _VESSEL_CLICK_MM = 0.7
 _WIDTH_SHARE = 0.45  # of a vessel's radius: the σ of a click about its axis
 _LEAST_CROSSING = 0.3
 _LOOSE_SHARE, _LOOSE_WIDTH = 0.05, 3.0  # the wall is sometimes pushed or distended
-_BEAM_COSINE, _BEAM_SLACK = 0.55, 0.17
+_BEAM_COSINE, _BEAM_SLACK = 0.62, 0.26
 _TURN_RADIANS, _SHIFT_MM = 0.35, 12.0  # the reach within which a linearisation is believed
 _VALUES_AT_ONCE = 24_000  # stays in the processor's cache
 
@@ -38,6 +38,8 @@ class Match:
     beam_excess: np.ndarray
     log_density: np.ndarray
     across: np.ndarray
+    radii: np.ndarray
+    densities: np.ndarray
 
     @property
     def distances(self) -> np.ndarray:
@@ -53,7 +55,7 @@ class Likelihood:
     """
 
     def __init__(self, atlas: Atlas, tries: Tries, settings: RegistrationSettings) -> None:
-        self.atlas = atlas
+        self.atlas, self.tries, self.settings = atlas, tries, settings
         self.contacts = tries.frame_poses.shape[1] if settings.wall_contact and atlas.wall is not None else 0
         touching = tries.frame_poses[:, : self.contacts]
         each_try = np.zeros((len(tries.rows), 1), int)
@@ -94,7 +96,7 @@ class Likelihood:
         tilt = np.square(dot(directions, self._normals @ turn))
         crossing = np.sqrt(1 + _LEAST_CROSSING**2 - self._is_tube - self._sign * tilt)
         spread = np.sqrt(precisions / (2 * np.pi))
-        peak = crossing * spread * (self._is_solid * spread + (1 - self._is_solid) / _BOUNDARY_MM)
+        peak = crossing * spread * (self._is_solid * spread + (1 - self._is_solid) / BOUNDARY_MM)
         peak[wall] = 1
         density *= peak
         total = density + self._floor
@@ -106,7 +108,9 @@ class Likelihood:
         cosines = dot(directions[:, :, : self.contacts], self._beams @ turn)
         beam_excess = np.minimum(cosines - _BEAM_COSINE, 0) / (_BEAM_SLACK + blur_mm / 40)
         log_density = np.log(total).sum(axis=1) - 0.5 * np.square(beam_excess).sum(axis=1)
-        return Match(axes, offsets, directions, precisions, trust, beam_excess, log_density, across)
+        return Match(
+            axes, offsets, directions, precisions, trust, beam_excess, log_density, across, nearest[6], total
+        )
 
     def linearise(self, poses: np.ndarray, blur_mm: float = 0.0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The log density, its gradient (6, ...) and its Gauss–Newton information (6, 6, ...) in twists."""

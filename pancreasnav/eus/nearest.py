@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from pancreasnav.anatomy import Structure
-from pancreasnav.geometry import Surface
+from pancreasnav.geometry import Grid, Surface
 from pancreasnav.geometry.rigid import pose
 
 _MARGIN_MM = 18.0  # further out, a point takes the sample of the nearest cell on the rim
@@ -21,6 +21,10 @@ class NearestGrid:
     cells: np.ndarray
     corner: np.ndarray
     spacing: float
+
+    def voxels(self, frame: np.ndarray) -> Grid:
+        """The cells in the patient, given the frame that they were built in."""
+        return Grid(self.cells.shape, frame @ pose(self.spacing * np.eye(3), self.corner + self.spacing / 2))
 
 
 class NearestGrids:
@@ -43,13 +47,17 @@ class NearestGrids:
 
     def nearest(self, structures: np.ndarray, points: np.ndarray) -> np.ndarray:
         """The column of `samples` for each point (3, ...); the structures' numbers broadcast against them."""
+        return self._cells.take(self.cells_of(structures, points), mode="clip")
+
+    def cells_of(self, structures: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """Each point's place among the cells of all the grids, laid end to end."""
         lasts = self._lasts.take(structures, axis=1)
         index = points - self._corners.take(structures, axis=1)
         index *= self._scales.take(structures)
         np.minimum(index, lasts, out=index)
         np.floor(index.clip(0, np.inf, out=index), out=index)
         flat = (index[0] * (lasts[1] + 1) + index[1]) * (lasts[2] + 1) + index[2]
-        return self._cells.take(flat.astype(np.intp) + self._offsets.take(structures), mode="clip")
+        return flat.astype(np.intp) + self._offsets.take(structures)
 
 
 def own_frame(structure: Structure) -> np.ndarray:

@@ -16,6 +16,7 @@ _DEFAULTS = RegistrationSettings()
 _EFFORT_AT_ONCE = 0.5
 _TARGET_BLUR_MM = 10.0  # a point alone would leave the turn about it open
 _MEDIAN_STEPS = 6
+SOFT, POW = 100, 1
 
 
 def posterior_poses(
@@ -47,7 +48,7 @@ def central_poses(atlas: Atlas, samples: np.ndarray, weights: np.ndarray, target
     for _ in range(_MEDIAN_STEPS):
         centre = seen @ (pulls / pulls.sum(axis=1, keepdims=True))[..., None]
         offsets = seen - centre
-        pulls = weights / np.sqrt(np.einsum("bpn,bpn->bn", offsets, offsets) / len(points) + 1)
+        pulls = weights / (np.einsum("bpn,bpn->bn", offsets, offsets) / len(points) + SOFT) ** POW
     return fit_rigid(centre.reshape(-1, *points.shape).astype(float), points)
 
 

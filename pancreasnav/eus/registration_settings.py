@@ -12,6 +12,9 @@ _RANGES = {
     "tracking_mm": (0.0, 20.0),
     "tracking_degrees": (0.0, 20.0),
     "mistake_rate": (0.0, 0.5),
+    "centring": (0.0, 0.99),
+    "sector_degrees": (20.0, 360.0),
+    "depth_mm": (10.0, 300.0),
     "effort": (0.01, 20.0),
 }
 
@@ -23,7 +26,9 @@ class RegistrationSettings:
     `click_mm` is a click's noise on an organ's boundary; in a vessel it follows the vessel's width.
     `contact_mm` is the transducer's distance from the segmented wall, which `wall_contact=False` ignores.
     `tissue_motion_mm` is how far each structure has moved against its neighbours since the CT.
-    `mistake_rate` is the share of clicks that are mislabelled or misplaced. `effort` scales the search.
+    `mistake_rate` is the share of clicks that are mislabelled or misplaced. `centring` is the chance that
+    the user clicks the middle of what a sector of `sector_degrees` and `depth_mm` shows of each structure.
+    `effort` scales the search.
     """
 
     click_mm: float = 2.0
@@ -32,6 +37,9 @@ class RegistrationSettings:
     tracking_mm: float = 0.4
     tracking_degrees: float = 0.36
     mistake_rate: float = 0.03
+    centring: float = 0.75
+    sector_degrees: float = 120.0
+    depth_mm: float = 50.0
     wall_contact: bool = True
     effort: float = 1.0
 

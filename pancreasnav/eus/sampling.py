@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from pancreasnav.eus import twists
+from pancreasnav.eus.centring import centring_weights
 from pancreasnav.eus.likelihood import Likelihood
 from pancreasnav.eus.search import descend, fittest, pick, resample, scaled, search
 
 _FREEDOM = 6  # of each bump's Student distribution
 BUMPS = 160
 DRAWS = 32
+CUTS = 1500
 ROUNDS = 2
 HEAT2 = 0.5
 WIDE = 1.0
@@ -75,4 +77,6 @@ def sample(likelihood: Likelihood, effort: float, rng: np.random.Generator) -> t
         weights = np.exp(np.maximum(log_weights - log_weights.max(axis=1, keepdims=True), -60))
         centres = pick(poses, resample(weights**TEMPER, count, rng))
     weights = np.minimum(weights, weights.mean(axis=1, keepdims=True) * weights.shape[1] ** 0.5)
+    poses = pick(poses, resample(weights, scaled(CUTS, effort**0.75), rng))
+    weights = centring_weights(likelihood, poses).astype(np.float32)
     return poses, weights / weights.sum(axis=1, keepdims=True)
