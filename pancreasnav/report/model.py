@@ -1,0 +1,201 @@
+"""A model's report: its motion, its modes and the quality of its fits. Patients appear by number only."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.ticker import MaxNLocator
+
+from pancreasnav.anatomy.vocabulary import colour_of, label_of
+from pancreasnav.geometry.distance import SurfaceLocator
+from pancreasnav.geometry.meshing import decimate
+from pancreasnav.io.tables import write_csv
+from pancreasnav.motion import Model, Modes, dynamics, evaluate, modes
+from pancreasnav.report.page import Page, new_figure
+from pancreasnav.report.surfaces import draw_surfaces
+
+_DRAWN_VERTICES = 1200
+_MOST_FLAGGED_ROWS = 200
+_INK = "#1f5fa8"
+
+
+def write_model_report(path: Path, model: Model) -> None:
+    page = Page("Statistical multi-organ deformation model")
+    add_model(page, model)
+    page.save(path)
+
+
+def write_quality_table(path: Path, model: Model) -> None:
+    columns = (
+        "patient",
+        "phase_percent",
+        "structure",
+        "md_mm",
+        "hd95_mm",
+        "hd_mm",
+        "volume_ml",
+        "folded",
+        "flags",
+    )
+    rows = [
+        (
+            row.patient,
+            round(100 * row.fraction, 1),
+            row.structure,
+            *(round(value, 3) for value in (row.md_mm, row.hd95_mm, row.hd_mm, row.volume_ml)),
+            row.folded,
+            "; ".join(row.flags),
+        )
+        for row in model.quality
+    ]
+    write_csv(path, columns, rows)
+
+
+def add_model(page: Page, model: Model) -> None:
+    if model.simulated:
+        page.caution("This model's motion is simulated. Do not use it for real patients.")
+    page.facts(
+        {
+            "Patients": len(model.patients),
+            "Phases": ", ".join(f"{fraction:.0%}" for fraction in model.fractions),
+            "Structures": ", ".join(map(label_of, model.structures)),
+            "Preset": model.settings.get("preset", "none"),
+        }
+    )
+    if model.notes:
+        page.bullets(model.notes)
+    _add_dynamics(page, model)
+    page.heading("Modes of deformation", 3)
+    found = modes(model) if len(model.having(model.structures)) > 1 else None
+    if found and len(found.variances):
+        _add_modes(page, found)
+        _add_evaluation(page, model)
+    else:
+        page.paragraph("Modes need two or more patients who have every structure and breathe differently.")
+    if model.quality:
+        _add_quality(page, model)
+
+
+def _add_dynamics(page: Page, model: Model) -> None:
+    page.heading("Motion through the cycle", 3)
+    rows, count = [], len(model.structures)
+    down = -(-count // 3)
+    figure = new_figure(height=2.3 * down + 0.4)
+    panels = figure.subplots(down, min(count, 3), sharey=True, squeeze=False).ravel()
+    for panel, name in zip(panels, model.structures, strict=False):
+        motion = dynamics(model, name)
+        phases, mean, spread = 100 * motion.fractions, motion.mean_mm, motion.sd_mm
+        panel.fill_between(
+            phases, np.maximum(mean - spread, 0), mean + spread, color=colour_of(name), alpha=0.45
+        )
+        panel.plot(phases, mean, "o-", color="#222222", markersize=3)
+        panel.set_title(label_of(name), fontsize=10, parse_math=False)
+        peak = mean.argmax()
+        left_posterior_superior = motion.mean_vector_mm[peak] * (-1, -1, 1)
+        rows.append(
+            (
+                label_of(name),
+                f"{motion.fractions[peak]:.0%}",
+                mean[peak],
+                spread[peak],
+                *left_posterior_superior,
+            )
+        )
+    for panel in panels[count:]:
+        panel.set_axis_off()
+    figure.supxlabel("Phase (%)", fontsize=10)
+    figure.supylabel("Displacement (mm)", fontsize=10)
+    page.figure(
+        figure, "Displacement from the first phase: mean and SD over all patients and the whole wall."
+    )
+    directions = ("Left (mm)", "Posterior (mm)", "Superior (mm)")
+    page.table(("Structure", "Largest at", "Mean (mm)", "SD (mm)", *directions), rows)
+
+
+def _add_modes(page: Page, found: Modes) -> None:
+    shown, fraction = min(2, len(found.variances)), found.extreme_fraction
+    figure = new_figure(height=3.0 * shown)
+    panels = figure.subplots(shown, 3, sharex=True, sharey=True, squeeze=False)
+    layers = {}
+    for name in found.structures:
+        mean = SurfaceLocator(found.surface(name, fraction))
+        for mode, column in np.ndindex(panels.shape):
+            weights = [0] * mode + [2 * (column - 1)]
+            drawn = decimate(found.surface(name, fraction, weights), _DRAWN_VERTICES)
+            layers[mode, column, name] = drawn, mean.signed_distances(drawn.triangle_centres)
+    reach = max(np.percentile(np.abs(distances), 98) for _, distances in layers.values())
+    scale = ScalarMappable(Normalize(-reach, reach), colormaps["coolwarm"])
+    for mode, column in np.ndindex(panels.shape):
+        own = [layers[mode, column, name] for name in found.structures]
+        colours = (
+            [colour_of(name) for name in found.structures]
+            if column == 1
+            else [scale.to_rgba(d) for _, d in own]
+        )
+        draw_surfaces(
+            panels[mode, column], [(drawn, colour) for (drawn, _), colour in zip(own, colours, strict=True)]
+        )
+        title = ("−2√λ", f"Mean; mode {mode + 1} explains {found.explained[mode]:.0%}", "+2√λ")[column]
+        panels[mode, column].set_title(title, fontsize=10)
+    figure.colorbar(scale, ax=panels, label="Outside the mean shape (mm)", shrink=0.7)
+    page.figure(
+        figure, f"The mean anatomy from the front at the {fraction:.0%} phase, breathing by each mode."
+    )
+
+
+def _add_evaluation(page: Page, model: Model) -> None:
+    result = evaluate(model)
+    figure = new_figure(height=2.6)
+    curves = {
+        "Compactness (%)": 100 * result.compactness,
+        "Generalisation (mm)": result.generalisation_mm,
+        "Specificity (mm)": result.specificity_mm,
+    }
+    for panel, (title, values) in zip(figure.subplots(1, 3), curves.items(), strict=True):
+        panel.plot(np.arange(len(values)) + 1, values, "o-", color=_INK, markersize=3)
+        panel.set(xlabel="Modes", ylim=(0, 1.08 * values.max() + 1e-6))
+        panel.set_title(title, fontsize=10)
+        panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    page.figure(
+        figure,
+        "Compactness is the variance explained. Generalisation is the error on a patient who was left out. "
+        "Specificity is the distance from a random breath of the model to the nearest patient's.",
+    )
+
+
+def _add_quality(page: Page, model: Model) -> None:
+    page.heading("Quality of the fits", 3)
+    rows = []
+    for name, template in model.templates.items():
+        fits = [row for row in model.quality if row.structure == name]
+        distances = np.array([(row.md_mm, row.hd95_mm, row.hd_mm) for row in fits]).reshape(-1, 3)
+        spans = [f"{np.median(values):.2f} ({values.max():.2f})" for values in distances.T]
+        rows.append(
+            (label_of(name), len(template.vertices), len(fits), *spans, sum(bool(row.flags) for row in fits))
+        )
+    page.paragraph(
+        "Distances both ways between each fit and its contours: the median, and the worst in brackets."
+    )
+    page.table(("Structure", "Vertices", "Fits", "MD (mm)", "HD95 (mm)", "HD (mm)", "Flagged"), rows)
+    flagged = sorted((row for row in model.quality if row.flags), key=lambda row: -row.hd_mm)
+    if not flagged:
+        page.paragraph("No fit is flagged.")
+        return
+    page.paragraph(f"The {min(len(flagged), _MOST_FLAGGED_ROWS)} worst of {len(flagged)} flagged fits:")
+    page.table(
+        ("Patient", "Phase", "Structure", "MD (mm)", "HD (mm)", "Why"),
+        [
+            (
+                row.patient,
+                f"{row.fraction:.0%}",
+                label_of(row.structure),
+                row.md_mm,
+                row.hd_mm,
+                "; ".join(row.flags),
+            )
+            for row in flagged[:_MOST_FLAGGED_ROWS]
+        ],
+        decimals=2,
+    )

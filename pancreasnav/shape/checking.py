@@ -1,0 +1,38 @@
+"""Refusing what cannot be matched, and mending what can."""
+
+import numpy as np
+
+from pancreasnav.errors import InputError
+from pancreasnav.geometry.surface import Surface
+from pancreasnav.shape.mesh import Connections
+
+MOST_TRIANGLES = 4_000_000
+
+
+def checked(surface: Surface, role: str) -> Surface:
+    """The same vertices, facing outwards. `role` names the surface in a refusal."""
+    if not isinstance(surface, Surface):
+        raise InputError(f'The {role} must be a Surface, such as anatomy["stomach"].surface.')
+    triangles = surface.triangles
+    if not 4 <= len(triangles) <= MOST_TRIANGLES:
+        raise InputError(f"The {role} has {len(triangles):,} triangles, and needs 4 to {MOST_TRIANGLES:,}.")
+    if triangles.min() < 0 or triangles.max() >= len(surface.vertices):
+        raise InputError(f"The {role} has triangles whose vertices do not exist. Export it again.")
+    if abs(surface.volume) <= 1e-4 * surface.area**1.5:
+        raise InputError(f"The {role} is flat: it encloses no volume. Give the organ's closed surface.")
+    if surface.cut[triangles].any(axis=1).all():
+        raise InputError(f"All of the {role} lies where it was cut off. Contour it on more slices.")
+    return surface if surface.volume > 0 else Surface(surface.vertices, triangles[:, ::-1], surface.cut)
+
+
+def stitched(surface: Surface) -> Surface:
+    """Vertices at one place become one, unused ones go, and the rim of an opening is marked as a cut."""
+    used = np.bincount(surface.triangles.ravel(), minlength=len(surface.vertices))
+    if used.min() < 3:
+        vertices, first, merged = np.unique(surface.vertices, axis=0, return_index=True, return_inverse=True)
+        surface = Surface(vertices, merged[surface.triangles], surface.cut[first]).part(np.s_[:])
+    opening = np.linalg.norm(surface.triangle_areas @ surface.triangle_normals)
+    if opening < 1e-6 * surface.area:
+        return surface
+    graph = Connections(surface).graph
+    return Surface(surface.vertices, surface.triangles, surface.cut | ((graph != graph.T).sum(axis=1) > 0))

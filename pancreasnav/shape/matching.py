@@ -1,0 +1,53 @@
+"""Fitting a template to a surface, by the default method or by one of the paper's four."""
+
+import numpy as np
+
+from pancreasnav.errors import InputError
+from pancreasnav.geometry.rigid import pose
+from pancreasnav.geometry.surface import Surface
+from pancreasnav.shape.checking import checked, stitched
+from pancreasnav.shape.constraints import Constraints, affine_start
+from pancreasnav.shape.default import match_default
+from pancreasnav.shape.laplacian import ldsm, lsm
+from pancreasnav.shape.lddmm import lddmm
+from pancreasnav.shape.piecewise import pwa
+from pancreasnav.shape.target import Target
+
+_PUBLISHED = {"ldsm": ldsm, "lsm": lsm, "pwa": pwa, "lddmm": lddmm}
+METHODS = ("default", *_PUBLISHED)
+MOST_TEMPLATE_VERTICES = 200_000
+
+
+def match(template: Surface, surface: Surface, method: str = "default") -> Surface:
+    """The template's triangles laid on the surface, each vertex at its own place in the anatomy.
+
+    To follow an organ through its phases, give the fit of one phase as the template for the others.
+    Where the surface is cut off, the template completes it, and those vertices are marked `cut`.
+    """
+    if method not in METHODS:
+        raise InputError(f"There is no matching method {method!r}. Choose from: {', '.join(METHODS)}.")
+    mesh, surface = checked(template, "template"), stitched(checked(surface, "surface"))
+    if len(mesh.vertices) > MOST_TEMPLATE_VERTICES:
+        raise InputError(
+            f"A template may have {MOST_TEMPLATE_VERTICES:,} vertices. Make one with template()."
+        )
+    frame = _own_frame(surface)
+    mesh, target = mesh.transformed(frame), Target(surface.transformed(frame))
+    if method == "default":
+        mesh = match_default(mesh, target)
+    else:
+        constraints = Constraints(target, len(mesh.vertices))
+        mesh = _PUBLISHED[method](affine_start(mesh, target, constraints), constraints)
+    cut = mesh.cut | target.beyond_cut(mesh.vertices)
+    return Surface(mesh.transformed(np.linalg.inv(frame)).vertices, template.triangles, cut)
+
+
+def _own_frame(surface: Surface) -> np.ndarray:
+    """To the surface's principal axes, so that sampling does not depend on how the patient lay."""
+    centre = surface.centroid
+    offsets = surface.triangle_centres - centre
+    axes = np.linalg.eigh(offsets.T @ (surface.triangle_areas[:, None] * offsets))[1].T
+    along = offsets @ axes.T
+    axes *= np.copysign(1, surface.triangle_areas @ (along * along * along))[:, None]
+    axes[0] = np.cross(axes[1], axes[2])
+    return pose(axes, -axes @ centre)

@@ -1,0 +1,113 @@
+"""What follows from a mesh's connections: Laplacians, neighbours, topology and folds."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from pancreasnav.geometry.surface import Surface
+
+_LARGEST_COTANGENT = 20.0
+
+
+class Connections:
+    """Shared by all surfaces with these triangles. Side k of a triangle faces its corner k."""
+
+    def __init__(self, surface: Surface) -> None:
+        self.triangles, self.count = surface.triangles, len(surface.vertices)
+        self._starts = self.triangles[:, [1, 2, 0]].ravel()
+        self._ends = self.triangles[:, [2, 0, 1]].ravel()
+
+    @cached_property
+    def corners(self) -> sparse.csr_array:
+        """Triangles × vertices, a third at each corner."""
+        size = self.triangles.size
+        layout = (np.full(size, 1 / 3), self.triangles.ravel(), np.arange(0, size + 1, 3))
+        return sparse.csr_array(layout, shape=(len(self.triangles), self.count), copy=True)
+
+    @cached_property
+    def sides(self) -> sparse.csr_array:
+        """Takes vertices to each side's vector."""
+        size = self.triangles.size
+        columns = np.column_stack([self._starts, self._ends]).ravel()
+        layout = (np.tile([-1.0, 1.0], size), columns, np.arange(0, 2 * size + 1, 2))
+        return sparse.csr_array(layout, shape=(size, self.count))
+
+    @cached_property
+    def graph(self) -> sparse.csr_array:
+        """One at each side, in its direction."""
+        return sparse.csr_array((np.ones(len(self._starts)), (self._starts, self._ends)), (self.count,) * 2)
+
+    @cached_property
+    def averaging(self) -> sparse.csr_array:
+        """Takes values at the vertices to their mean over the triangles round each."""
+        shared = (self.corners.T @ self.corners).tocsr()
+        return sparse.diags_array(1 / np.maximum(shared.sum(axis=1), 1e-12)) @ shared
+
+    @cached_property
+    def neighbours(self) -> np.ndarray:
+        """The pairs (2, k) of triangles that share an edge."""
+        keys = np.minimum(self._starts, self._ends) * self.count + np.maximum(self._starts, self._ends)
+        order = np.argsort(keys)
+        same = np.flatnonzero(np.diff(keys[order]) == 0)
+        return np.array([order[same], order[same + 1]]) // 3
+
+    @cached_property
+    def pieces(self) -> np.ndarray:
+        """Each vertex's connected piece, counted from 0."""
+        return connected_components(self.graph, directed=False)[1]
+
+    @property
+    def is_sphere(self) -> bool:
+        """Whether this is one closed piece without tunnels."""
+        manifold = self.graph.nnz == self.triangles.size and (self.graph != self.graph.T).nnz == 0
+        return bool(manifold and 2 * self.count - len(self.triangles) == 4 and not self.pieces.any())
+
+    def laplacian(self, side_weights: np.ndarray) -> sparse.csr_array:
+        """Σ w (vᵢ − vⱼ), from a weight for each side (triangles, 3)."""
+        pattern, filling = self._laplacian_layout
+        layout = (filling @ side_weights.ravel(), pattern.indices, pattern.indptr)
+        return sparse.csr_array(layout, shape=pattern.shape)
+
+    @cached_property
+    def _laplacian_layout(self) -> tuple[sparse.csr_array, sparse.csc_array]:
+        """The Laplacian's pattern, and the map from side weights to its entries, which spares a sort."""
+        rows = np.column_stack([self._starts, self._ends, self._starts, self._ends]).ravel()
+        columns = np.column_stack([self._starts, self._ends, self._ends, self._starts]).ravel()
+        pattern = sparse.csr_array((np.ones(len(rows), int), (rows, columns)), (self.count,) * 2)
+        pattern.data = np.arange(pattern.nnz)
+        signs = np.tile([1.0, 1.0, -1.0, -1.0], len(self._starts))
+        return pattern, sparse.csc_array((signs, pattern[rows, columns], np.arange(0, len(rows) + 1, 4)))
+
+    def cotangents(self, surface: Surface) -> np.ndarray:
+        """Half the cotangent of the angle that faces each side (triangles, 3)."""
+        sides = (self.sides @ surface.vertices).reshape(-1, 3, 3)
+        squared = np.einsum("tkd,tkd->tk", sides, sides)
+        total = squared.sum(axis=1, keepdims=True)
+        areas = np.maximum(surface.triangle_areas[:, None], total / (4 * _LARGEST_COTANGENT) + 1e-12)
+        return (total - 2 * squared) / (8 * areas)
+
+    def folded(self, surface: Surface, least_cosine: float = 0.0) -> np.ndarray:
+        """Whether each triangle's normal turns by more than a right angle from a neighbour's."""
+        first, second = (surface.triangle_normals.take(side, axis=0) for side in self.neighbours)
+        folded = np.zeros(len(self.triangles), bool)
+        folded[self.neighbours[:, np.einsum("nd,nd->n", first, second) < least_cosine]] = True
+        return folded
+
+
+def folded_triangles(surface: Surface) -> int:
+    """How many triangles turn by more than a right angle from a neighbour."""
+    return int(Connections(surface).folded(surface).sum())
+
+
+def shape_laplacian(surface: Surface) -> sparse.csr_array:
+    """Takes values at the vertices to each one less the cotangent-weighted mean of its neighbours."""
+    connections = Connections(surface)
+    laplacian = connections.laplacian(connections.cotangents(surface))
+    return sparse.diags_array(1 / np.maximum(laplacian.diagonal(), 1e-9)) @ laplacian
+
+
+def displacement_laplacian(template: Surface, fitted: Surface) -> np.ndarray:
+    """How rough the displacement is at each vertex, in millimetres: the paper's LD."""
+    return np.linalg.norm(shape_laplacian(template) @ (fitted.vertices - template.vertices), axis=1)

@@ -1,0 +1,79 @@
+"""An organ filled with tetrahedra, so that points inside it get a displacement too."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+from scipy.spatial import Delaunay
+
+from pancreasnav.geometry.distance import SurfaceLocator
+from pancreasnav.geometry.surface import Surface
+from pancreasnav.geometry.voxels import Grid
+from pancreasnav.shape.checking import checked
+from pancreasnav.shape.constraints import Constraints, affine_start
+from pancreasnav.shape.laplacian import progressive_updates
+from pancreasnav.shape.mesh import shape_laplacian
+from pancreasnav.shape.target import Target
+
+_MOST_INNER_VERTICES = 1000
+_FLATTEST = 1e-3  # volume over the cube of the longest edge
+
+
+class Solid:
+    """`vertices` are the surface's, followed by a lattice inside it; `tetrahedra` (m, 4) fill the surface."""
+
+    def __init__(self, surface: Surface) -> None:
+        self.surface = checked(surface, "template")
+        self._locator = SurfaceLocator(self.surface)
+        inner_count = min(len(surface.vertices) / 2, _MOST_INNER_VERTICES)
+        spacing = (self.surface.volume / inner_count) ** (1 / 3)
+        grid = Grid.around(surface.vertices, spacing, margin=0)
+        lattice = grid.to_patient(np.argwhere(np.ones(grid.shape)))
+        lattice += np.random.default_rng(0).uniform(-0.1, 0.1, lattice.shape) * spacing  # no flat tetrahedra
+        inner = lattice[self._locator.signed_distances(lattice) < -0.4 * spacing]
+        self.vertices = np.vstack([surface.vertices, inner])
+        self._hull = Delaunay(self.vertices)
+        corners = self.vertices[self._hull.simplices]
+        edges = corners[:, 1:] - corners[:, :1]
+        solid = np.abs(np.linalg.det(edges)) / 6 > _FLATTEST * np.linalg.norm(edges, axis=2).max(axis=1) ** 3
+        inside = self._locator.signed_distances(corners.mean(axis=1)) < 0
+        self.tetrahedra = self._hull.simplices[solid & inside]
+
+    def match(self, surface: Surface) -> np.ndarray:
+        """All the vertices after LDSM on the tetrahedra, which is the paper's own form of it."""
+        target, count = Target(checked(surface, "surface")), len(self.surface.vertices)
+        constraints = Constraints(target, count)
+        start = affine_start(self.surface, target, constraints)
+        stiffness = self._stiffness()
+        inner = (sparse.diags_array(1 / np.maximum(stiffness.diagonal(), 1e-9)) @ stiffness).tocsr()[count:]
+        outer = shape_laplacian(start) @ sparse.eye_array(count, len(self.vertices))
+        return progressive_updates(start, self.following(start), sparse.vstack([outer, inner]), constraints)
+
+    def following(self, fitted: Surface) -> np.ndarray:
+        """All the vertices when the surface moves to this fit of it, by any method, and the inside follows."""
+        count, stiffness = len(self.surface.vertices), self._stiffness()
+        outer = fitted.vertices - self.surface.vertices
+        inner = splu(stiffness[count:, count:].tocsc()).solve(-(stiffness[count:, :count] @ outer))
+        return self.vertices + np.vstack([outer, inner])
+
+    def displacements(self, moved: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """How far points (n, 3) go when the vertices go to `moved`. One outside goes with the nearest wall."""
+        shifts, points = moved - self.vertices, np.asarray(points, dtype=float)
+        wall = self._locator.closest(points)
+        result = self._locator.interpolate(shifts, wall.triangles, wall.weights)
+        cells = self._hull.find_simplex(points)
+        inside = (cells >= 0) & (self._locator.signed_distances(points) < 0)
+        frames = self._hull.transform[cells[inside]]
+        shares = np.einsum("nij,nj->ni", frames[:, :3], points[inside] - frames[:, 3])
+        shares = np.column_stack([shares, 1 - shares.sum(axis=1)])
+        result[inside] = np.einsum("nk,nkd->nd", shares, shifts[self._hull.simplices[cells[inside]]])
+        return result
+
+    def _stiffness(self) -> sparse.csr_array:
+        """The cotangent Laplacian of tetrahedra, which is their finite-element stiffness."""
+        cells = self._hull.simplices
+        cells = cells[(cells >= len(self.surface.vertices)).any(axis=1)]
+        frames = np.concatenate([self.vertices[cells], np.ones((len(cells), 4, 1))], axis=2)
+        gradients = np.linalg.inv(frames)[:, :3]
+        entries = np.einsum("n,ndi,ndj->nij", np.abs(np.linalg.det(frames)) / 6, gradients, gradients)
+        places = (cells.repeat(4, axis=1).ravel(), np.tile(cells, 4).ravel())
+        return sparse.csr_array((entries.ravel(), places), shape=(len(self.vertices),) * 2)

@@ -1,0 +1,52 @@
+"""A template by the paper's procedure: one case, matched to all, then the mean."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from pancreasnav.errors import InputError
+from pancreasnav.geometry.surface import Surface
+from pancreasnav.shape.checking import checked, stitched
+from pancreasnav.shape.matching import match
+from pancreasnav.shape.membrane import unfold
+from pancreasnav.shape.mesh import Connections
+from pancreasnav.shape.remeshing import sphere_like
+
+FEWEST_VERTICES, MOST_VERTICES = 50, 50_000
+
+
+def template(
+    surfaces: Surface | Iterable[Surface], vertices: int | None = None, method: str = "default"
+) -> Surface:
+    """One closed piece without tunnels, in the mean shape of one or more surfaces of an organ.
+
+    By default the number of vertices follows from the organ's size.
+    """
+    given = [surfaces] if isinstance(surfaces, Surface) else list(surfaces)
+    if not given:
+        raise InputError("A template needs at least one surface.")
+    if vertices is not None and not FEWEST_VERTICES <= vertices <= MOST_VERTICES:
+        raise InputError(f"A template has {FEWEST_VERTICES} to {MOST_VERTICES:,} vertices, not {vertices}.")
+    cases = [stitched(checked(case, f"surface at index {index}")) for index, case in enumerate(given)]
+    first = _most_typical(cases)
+    start = sphere_like(first, vertices or _vertex_count(first))
+    fits = [match(start, case, method) for case in cases]
+    always_cut = np.all([fit.cut for fit in fits], axis=0)
+    mean = Surface(np.mean([fit.vertices for fit in fits], axis=0), start.triangles, always_cut)
+    return unfold(mean, Connections(mean))
+
+
+def _most_typical(cases: list[Surface]) -> Surface:
+    """The one nearest the median size and spread, preferring whole organs and then simple ones."""
+    traits = np.array([[np.cbrt(case.volume), np.sqrt(case.area) / 4, *_spread(case)] for case in cases])
+    oddness = np.linalg.norm(traits - np.median(traits, axis=0), axis=1)
+    faults = [(case.cut.any(), not Connections(case).is_sphere) for case in cases]
+    return cases[min(range(len(cases)), key=lambda index: (faults[index], oddness[index]))]
+
+
+def _spread(case: Surface) -> np.ndarray:
+    return np.sqrt(np.linalg.eigvalsh(np.cov(case.triangle_centres.T, aweights=case.triangle_areas)))
+
+
+def _vertex_count(surface: Surface) -> int:
+    return int(np.clip(round(32 * np.sqrt(surface.area), -2), 500, 9000))
