@@ -29,7 +29,8 @@ class ElasticPatient:
     def __init__(self, anatomy, seed):
         self.anatomy, self.seed = anatomy, seed
         rng = np.random.default_rng([seed, 1])
-        self._aorta = anatomy["aorta"].centroid
+        wall = anatomy["aorta"].surface.vertices
+        self._aorta = wall[np.abs(wall[:, 2] - anatomy["pancreas"].centroid[2]) < 40].mean(axis=0)
         corner = [self._aorta[0] - 150, self._aorta[1] - 95, anatomy["pancreas"].centroid[2] - 150]
         self._grid = Grid(_NODES, pose(np.eye(3) * _STEP_MM, corner))
         self._index = np.indices(_NODES).reshape(3, -1).T
@@ -105,15 +106,15 @@ class ElasticPatient:
         """The stiffness of each node's springs to the couch, along each axis."""
         springs = np.full(self._nodes.shape, 1e-4)
         last = np.subtract(_NODES, 1)
-        springs[self._index[:, 0] % last[0] == 0, 0] = 0.3
-        springs[self._index[:, 1] == 0, 1] = _HELD
-        springs[self._index[:, 2] == 0, 2] = 0.01
-        springs[self._index[:, 2] == last[2], 2] = _HELD
+        springs[self._index[:, 0] % last[0] == 0, 0] = 1.0
+        springs[self._index[:, 1] == last[1], 1] = 0.4
         across, ahead, _ = (self._nodes - self._aorta).T
         springs[(np.abs(across - 12) < 18) & (ahead < -20)] = 2.0
-        springs[np.hypot(across, ahead) < 12] = 0.1
+        springs[np.hypot(across, ahead) < 12] = 1.0
+        springs[self._index[:, 1] == 0, 1] = _HELD
+        springs[self._index[:, 2] == last[2], 2] = _HELD
         tumour = np.linalg.norm(self._nodes - self.anatomy["gtv"].centroid, axis=1) < 16
-        springs[tumour] += rng.lognormal(np.log(0.25), 0.6) / tumour.sum()
+        springs[tumour] += rng.lognormal(np.log(0.8), 0.6) / tumour.sum()
         return springs
 
     def _factorised(self, springs):

@@ -4,9 +4,16 @@ from pancreasnav.motion.build_settings import BuildSettings
 from pancreasnav.motion.building import build
 from pancreasnav.motion.model import FitQuality, Model, PatientMotion
 from pancreasnav.motion.prediction import Prediction
-from pancreasnav.motion.prediction_settings import METHODS, PaperSettings, PredictionSettings
+from pancreasnav.motion.prediction_settings import (
+    METHODS,
+    PaperSettings,
+    PredictionSettings,
+    ValidationSettings,
+)
 from pancreasnav.motion.predictor import Predictor, predict
 from pancreasnav.motion.statistics import Modes, dynamics, evaluate, modes
+from pancreasnav.motion.validation import Validation
+from pancreasnav.motion.validator import validate
 
 __all__ = [
     "METHODS",
@@ -19,9 +26,12 @@ __all__ = [
     "Prediction",
     "PredictionSettings",
     "Predictor",
+    "Validation",
+    "ValidationSettings",
     "build",
     "dynamics",
     "evaluate",
     "modes",
     "predict",
+    "validate",
 ]

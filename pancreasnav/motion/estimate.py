@@ -9,13 +9,11 @@ import numpy as np
 from pancreasnav.geometry.rigid import transform_points
 from pancreasnav.motion.alignment import Outlines
 from pancreasnav.motion.field import Field, fit_field
-from pancreasnav.motion.model import Model
-from pancreasnav.motion.own_breathing import OwnBreathing
-from pancreasnav.motion.patterns import PublishedPattern, cohort_pattern
+from pancreasnav.motion.patterns import PublishedPattern, SampledPattern
 from pancreasnav.motion.planned import Planned
 from pancreasnav.motion.process import Pattern, reshape_kernel, slide_kernel
 from pancreasnav.motion.screening import Screened
-from pancreasnav.motion.walls import Wall, sample_surface
+from pancreasnav.motion.walls import Wall
 
 CONFIDENCE = 0.9
 _PATCHES = 800
@@ -56,13 +54,11 @@ class Estimate:
         return replace(self, covariance=self.covariance + ways.T @ ways / len(ways) / 2)
 
 
-def breathing_patterns(planned: Planned, model: Model | None, own: OwnBreathing | None) -> list[Pattern]:
+def ranked_patterns(own: SampledPattern | None, cohort: SampledPattern | None) -> list[Pattern]:
     """Best first. Each later one is left only what those before it do not explain."""
-    patterns: list[Pattern] = [] if own is None else [own.pattern]
-    if model is not None:
-        names = [name for name in model.structures if name in planned.anatomy]
-        points = {name: sample_surface(planned.anatomy[name].surface, 500)[0] for name in names}
-        patterns.append(cohort_pattern(model, points, planned.target.name).scaled(0.3 if patterns else 1.0))
+    patterns: list[Pattern] = [] if own is None else [own]
+    if cohort is not None:
+        patterns.append(cohort.scaled(0.3 if patterns else 1.0))
     return [*patterns, PublishedPattern(2.0 if patterns else 4.0)]
 
 

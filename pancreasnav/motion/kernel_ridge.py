@@ -1,7 +1,7 @@
 """The paper's two kernel ridge regressions, exactly, without its kernel matrix.
 
 A target vertex v has the features x = [v − vⱼ, uⱼ] over the sampled organ vertices j, and the kernel is
-exp(−β‖x − x′‖²/N) for N training rows. Measured from the mean c of the vⱼ, that distance splits into a
+exp(−β‖x − y‖²/N) for N training rows. Measured from the mean c of the vⱼ, that distance splits into a
 part between two patients and a part between two points v − c. The second is of low rank within one
 tumour, which shrinks a patient's rows to a few.
 """

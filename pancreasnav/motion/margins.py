@@ -10,17 +10,16 @@ from pancreasnav.geometry.distance import SurfaceLocator
 from pancreasnav.geometry.meshing import mask_to_surface, surface_to_mask
 from pancreasnav.geometry.rigid import pose
 from pancreasnav.geometry.voxels import union
-from pancreasnav.motion.estimate import CONFIDENCE
+from pancreasnav.motion.estimate import CONFIDENCE, Estimate
+from pancreasnav.motion.planned import Planned
 
 _VOXELS = 300_000
 _FINEST_MM = 0.5
 
 
-def envelope_of(surface: Surface, errors: np.ndarray, normals: np.ndarray) -> Surface:
-    """The surface grown by the error's ellipsoid until nine draws in ten stay wholly inside.
-
-    `errors` (draws, n, 3) and the outward `normals` (n, 3) are those of points all over the surface.
-    """
+def envelope_of(surface: Surface, estimate: Estimate, planned: Planned) -> Surface:
+    """The surface grown by the error's ellipsoid until nine draws in ten stay wholly inside."""
+    errors, normals = estimate.errors, planned.normals @ estimate.field.pose[:3, :3].T
     flat = errors.reshape(-1, 3)
     variances, axes = np.linalg.eigh(flat.T @ flat / len(flat))
     sizes = np.sqrt(variances)

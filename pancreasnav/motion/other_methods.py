@@ -28,7 +28,7 @@ def other_positions(
         return nodes + organ_shift(day, "duodenum")
     if day.registration is None:
         raise InputError(
-            f"The method {method!r} measures from the planning position, so it needs the clinic's registration "
+            f"The method {method!r} measures from the planning position, so it needs a registration "
             "or a shared frame of reference. Give one (--registration or --same-frame), or use the default."
         )
     if method != "no_motion":

@@ -64,8 +64,8 @@ class Training:
         self.target, self.patients = target, model.having([*organs, target])
         if len(self.patients) < FEWEST_PATIENTS:
             raise InputError(
-                f"This needs {FEWEST_PATIENTS} or more patients with {', '.join(organs)} and {target}, but the "
-                f"model has {len(self.patients)}. Add patients, or choose other organs."
+                f"This needs {FEWEST_PATIENTS} or more patients with {', '.join(organs)} and {target}, but "
+                f"the model has {len(self.patients)}. Add patients, or choose other organs."
             )
         counts = dict.fromkeys(organs, ORGAN_VERTICES) | {target: TARGET_VERTICES}
         self.meshes = {name: Resampling(model.templates[name], count) for name, count in counts.items()}

@@ -9,9 +9,10 @@ from scipy.spatial.distance import cdist
 
 from pancreasnav.anatomy.vocabulary import MERGED_INTO
 from pancreasnav.errors import InputError
+from pancreasnav.geometry import Surface
 from pancreasnav.motion.model import Model
 from pancreasnav.motion.tissue import tissue_of
-from pancreasnav.motion.walls import far_apart
+from pancreasnav.motion.walls import far_apart, sample_surface
 
 _SAMPLES_A_STRUCTURE = 60
 _MOST_COHORT_MODES = 6
@@ -65,8 +66,8 @@ def principal_pattern(
     )
 
 
-def cohort_pattern(model: Model, planned: Mapping[str, np.ndarray], target: str) -> SampledPattern:
-    """The cohort's breathing, laid over this patient. `planned` holds evenly spread points of each structure."""
+def cohort_pattern(model: Model, planned: Mapping[str, Surface], target: str) -> SampledPattern:
+    """The cohort's breathing, laid over this patient."""
     names = [name for name in model.structures if name in planned]
     while len(model.having(names)) < max(len(model.patients) / 2, _FEWEST_PATIENTS) and names:
         names.remove(min(names, key=lambda name: len(model.having([name]))))
@@ -82,8 +83,9 @@ def cohort_pattern(model: Model, planned: Mapping[str, np.ndarray], target: str)
         phases = [patient.vertices[name][:, sampled].astype(float) for patient in patients]
         displacements[name] = np.vstack([own[1:] - own[0] for own in phases])
         mean = np.mean([own[0] for own in phases], axis=0)
-        spread = np.clip(planned[name].std(axis=0) / mean.std(axis=0), 0.4, 2.5)
-        points[name] = (mean - mean.mean(axis=0)) * spread + planned[name].mean(axis=0)
+        skin = sample_surface(planned[name], 500)[0]
+        spread = np.clip(skin.std(axis=0) / mean.std(axis=0), 0.4, 2.5)
+        points[name] = (mean - mean.mean(axis=0)) * spread + skin.mean(axis=0)
     # Modes beyond a few would fit the cohort's accidents, and pass them on to the target.
     count = int(np.clip(len(patients) // _PATIENTS_A_MODE, 1, _MOST_COHORT_MODES))
     return principal_pattern(points, displacements, count, follower=target)

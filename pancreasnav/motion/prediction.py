@@ -121,9 +121,10 @@ class Prediction:
         facts["Method"] = f"{METHODS[self.method]}, from {' and '.join(self.sources)}"
         facts["Structures used"] = ", ".join(label_of(evidence.name) for evidence in self.used)
         if (truth := self.agreement) is not None:
+            inside = "inside" if truth.inside_envelope else "not wholly inside"
             facts[f"Against the true {name}"] = (
                 f"MD {truth.md_mm:.1f} mm, HD {truth.hd_mm:.1f} mm, Dice {truth.dice:.2f}, centre "
-                f"{truth.centre_mm:.1f} mm; {'inside' if truth.inside_envelope else 'not wholly inside'} the envelope"
+                f"{truth.centre_mm:.1f} mm; {inside} the envelope"
             )
         return facts
 

@@ -1,8 +1,10 @@
 """The choices that a prediction offers."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import product
 from math import inf
 
+from pancreasnav.anatomy.names import role_of
 from pancreasnav.errors import InputError
 
 METHODS = {
@@ -31,6 +33,9 @@ class PaperSettings:
     def __post_init__(self) -> None:
         if isinstance(self.organs, str) or not self.organs:
             raise InputError("The paper's methods need a list of one or more organs.")
+        object.__setattr__(
+            self, "organs", tuple(dict.fromkeys(role_of(name) or name for name in self.organs))
+        )
         if not 1 <= self.points <= MOST_POINTS:
             raise InputError(f"The number of sample points must be 1 to {MOST_POINTS}, not {self.points}.")
         if not 0 < self.beta <= 0.1:
@@ -61,3 +66,22 @@ class PredictionSettings:
             raise InputError("Choose a list of one or more structures, or leave the choice out.")
         if self.setup_mm is not None and not 0 <= self.setup_mm <= 20:
             raise InputError(f"The set-up error must be 0 to 20 mm, not {self.setup_mm}.")
+
+
+@dataclass(frozen=True)
+class ValidationSettings:
+    """The paper's experiments: its values of β, and its numbers of sample points with so many draws of each."""
+
+    target: str = "gtv"
+    paper: PaperSettings = field(default_factory=PaperSettings)
+    betas: tuple[float, ...] = (1e-5, 3e-5, 1e-4, 1e-3, 1e-2)
+    point_counts: tuple[int, ...] = (1, 10, 30, 100, 200, 300, 400)
+    trials: int = 10
+
+    def __post_init__(self) -> None:
+        if not (0 < len(self.betas) <= 50 and 0 < len(self.point_counts) <= 50):
+            raise InputError("Give 1 to 50 values of β, and 1 to 50 numbers of sample points.")
+        if not 1 <= self.trials <= 100:
+            raise InputError(f"The number of trials must be 1 to 100, not {self.trials}.")
+        for beta, points in product(self.betas, self.point_counts):
+            replace(self.paper, beta=beta, points=points)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pancreasnav.anatomy.vocabulary import label_of
+from pancreasnav.anatomy.vocabulary import kind_of, label_of
 from pancreasnav.errors import InputError
 from pancreasnav.geometry.rigid import transform_points
 from pancreasnav.motion.alignment import Alignment, Outlines, OwnFit, align, fit_alone
@@ -14,7 +14,7 @@ from pancreasnav.motion.walls import Wall, thinned
 
 _FURTHEST_MM = 45.0
 _LARGE_TURN_DEGREES = 30.0
-_STRANGER_SHARE = 0.8
+_USUAL_STRANGENESS, _STRANGER_SHARE = 0.35, 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +36,24 @@ def screen(walls: Mapping[str, Wall], outlines: Outlines, image: str = "daily") 
     fits = {name: fit_alone(name, walls[name], points, alignment.pose) for name, points in outlines.items()}
     unseen = {name: "lies outside the planning scan" for name, fit in fits.items() if np.isnan(fit.misfit_mm)}
     fits = {name: fit for name, fit in fits.items() if name not in unseen}
-    faults = {
-        name: fault
-        for name, fit in fits.items()
-        if (fault := _fault(name, fit, walls, transform_points(alignment.pose, thinned(outlines[name], 100))))
-    }
+    strangeness = {name: fit.misfit_mm / tissue_of(name).stranger_mm for name, fit in fits.items()}
+    # Where every contour is rough, one rough contour is no stranger.
+    leeway = np.clip(np.median([*strangeness.values(), 0.0]) / _USUAL_STRANGENESS, 1, 1.7)
+    faults = {}
+    for name, fit in fits.items():
+        placed = transform_points(alignment.pose, thinned(outlines[name], 100))
+        if misplaced := _misplaced(name, fit, walls, placed):
+            faults[name] = misplaced
+        elif strangeness[name] > leeway:
+            faults[name] = _unlike(fit)
     sound = {name: fit for name, fit in fits.items() if name not in faults}
-    strangeness = [fit.misfit_mm / tissue_of(name).stranger_mm for name, fit in sound.items()]
     turn = np.degrees(np.arccos(np.clip((np.trace(alignment.pose) - 2) / 2, -1, 1)))
     # Turned far enough, a kidney passes for the other one, so a large turn needs a clean fit.
-    doubtful = np.mean(strangeness or 1.0) > _STRANGER_SHARE / (2 if turn > _LARGE_TURN_DEGREES else 1)
-    if len(faults) >= len(sound) or doubtful or (faults and turn > _LARGE_TURN_DEGREES):
+    turned = turn > _LARGE_TURN_DEGREES
+    doubtful = np.mean([strangeness[name] for name in sound] or 0.0) > _STRANGER_SHARE / (2 if turned else 1)
+    # Ducts and bowel loops are often drawn differently, so they speak less against the rest.
+    against = sum(1.0 if kind_of(name) == "organ" else 0.5 for name in faults)
+    if against >= len(sound) or doubtful or (faults and turned):
         reasons = unseen | faults | {name: _unlike(fit) for name, fit in sound.items() if doubtful}
         raise InputError(
             f"The {image} contours cannot be this patient's: {in_words(reasons)}. Check that both "
@@ -61,7 +68,7 @@ def in_words(reasons: Mapping[str, str]) -> str:
     return "; ".join(f"{name} {reason}" for name, reason in reasons.items())
 
 
-def _fault(name: str, fit: OwnFit, walls: Mapping[str, Wall], placed: np.ndarray) -> str | None:
+def _misplaced(name: str, fit: OwnFit, walls: Mapping[str, Wall], placed: np.ndarray) -> str | None:
     gap = float(np.median(walls[name].touch(placed).distance))
     if fit.offset_mm > _FURTHEST_MM or gap > _FURTHEST_MM / 2:
         gaps = {other: np.median(wall.touch(placed).distance) for other, wall in walls.items()}
@@ -69,7 +76,7 @@ def _fault(name: str, fit: OwnFit, walls: Mapping[str, Wall], placed: np.ndarray
         if nearest != name and gaps[nearest] < 10:
             return f"lies where the {label_of(nearest)} is, so its name looks wrong"
         return f"lies {max(fit.offset_mm, gap):.0f} mm from where the other structures put it"
-    return _unlike(fit) if fit.misfit_mm > tissue_of(name).stranger_mm else None
+    return None
 
 
 def _unlike(fit: OwnFit) -> str:

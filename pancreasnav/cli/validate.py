@@ -1,0 +1,35 @@
+"""`pancreasnav validate`: a model in, the paper's experiments out as a report and tables."""
+
+import argparse
+from pathlib import Path
+
+from pancreasnav.cli.common import Outcome, add_worker_arguments, terminal_progress, workers
+from pancreasnav.cli.predict import add_paper_arguments, paper_settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=Path, help="a model from `pancreasnav build`")
+    add("--out", type=Path, required=True, metavar="DIR", help="the folder for the report and its tables")
+    add("--target", default="gtv", metavar="NAME", help="the structure to predict (default: gtv)")
+    add("--trials", type=int, default=10, metavar="N", help="draws of each number of points (default: 10)")
+    add_paper_arguments(parser.add_argument_group("the paper's final configuration"))
+    add_worker_arguments(parser, cluster=True)
+
+
+def run(options: argparse.Namespace) -> Outcome:
+    import pancreasnav as pn
+    from pancreasnav.io.atomic import replacing_in
+    from pancreasnav.report.validation import write_validation_report
+
+    settings = pn.motion.ValidationSettings(options.target, paper_settings(options), trials=options.trials)
+    with replacing_in(options.out, [options.model]) as staging:
+        model = pn.read_model(options.model)
+        with workers(options) as executor, terminal_progress() as progress:
+            result = pn.motion.validate(model, settings, executor, progress)
+        report = options.out / write_validation_report(staging, result).name
+    lines = [f"{'Method':<28}{'MD (mm)':>12}{'HD (mm)':>12}{'Dice':>7}"]
+    for method, md, md_sd, hd, hd_sd, dice, *_ in result.tables()["methods"].rows:
+        lines.append(f"{method:<28}{md:6.2f} ±{md_sd:4.1f}{hd:6.2f} ±{hd_sd:4.1f}{dice:7.2f}")
+    lines += [*(f"Caution: {caution}" for caution in result.cautions), f"Wrote {report} and its tables"]
+    return Outcome("\n".join(lines), result.summary() | {"report": report})

@@ -1,0 +1,104 @@
+"""What follows from a predicted position: its shift, the ITV, gaps, evidence, cautions and agreement."""
+
+import numpy as np
+
+from pancreasnav.anatomy import Anatomy
+from pancreasnav.anatomy.vocabulary import MERGED_INTO
+from pancreasnav.geometry import Surface
+from pancreasnav.geometry.metrics import dice, surface_distances
+from pancreasnav.geometry.rigid import fit_rigid, transform_points
+from pancreasnav.motion.day import Day
+from pancreasnav.motion.estimate import Estimate
+from pancreasnav.motion.margins import gap_between, holds, swept
+from pancreasnav.motion.model import Model
+from pancreasnav.motion.own_breathing import OwnBreathing
+from pancreasnav.motion.planned import Planned
+from pancreasnav.motion.prediction import Agreement, Clearance, Evidence, Shift
+from pancreasnav.motion.screening import in_words
+from pancreasnav.motion.walls import thinned
+
+_ORGANS_AT_RISK = ("stomach", "duodenum")
+_WIDE_MM = 10.0
+
+
+def shift_of(planned: Planned, day: Day, surface: Surface) -> Shift | None:
+    if day.registration is None:
+        return None
+    way = transform_points(day.registration, surface.centroid) - planned.target.surface.centroid
+    return Shift(*(way * [-1, -1, 1]).tolist())
+
+
+def itv_of(planned: Planned, estimate: Estimate, own: OwnBreathing) -> Surface:
+    """The 4D-CT's path, passed through today's position at the point of the breath that today shows."""
+    path = own.path - own.pattern(planned.target.name, planned.nodes) @ estimate.field.amplitudes(0)
+    # Today's breath may be deeper than any of the 4D-CT's, and the ITV must hold today's position too.
+    nearest = int(np.linalg.norm(path.mean(axis=1), axis=1).argmin())
+    path = np.insert(path, nearest, 0.0, axis=0) @ estimate.field.pose[:3, :3].T
+    return swept([planned.moved(estimate.positions + way) for way in path])
+
+
+def clearances_of(
+    planned: Planned, daily: Anatomy, day: Day, estimate: Estimate, surface: Surface, envelope: Surface
+) -> tuple[Clearance, ...]:
+    """To each organ as drawn on the day or, if it was not, as the same fit predicts it."""
+    wrong = {part for name in day.faults for part in MERGED_INTO if name in MERGED_INTO[part]} | set(
+        day.faults
+    )
+    organs: dict[str, tuple[Surface, bool]] = {}
+    for name in _ORGANS_AT_RISK:
+        forms = (name, *MERGED_INTO[name])
+        if planned.target.name in forms:
+            continue
+        if drawn := next((form for form in forms if form in daily and form not in wrong), None):
+            organs[drawn] = daily[drawn].surface, True
+        elif known := next((form for form in forms if form in planned.anatomy), None):
+            organs[known] = _carried(planned.anatomy[known].surface, known, estimate), False
+    return tuple(
+        Clearance(name, gap_between(surface, organ), gap_between(envelope, organ), drawn)
+        for name, (organ, drawn) in organs.items()
+    )
+
+
+def evidence_of(day: Day, estimate: Estimate, nodes: np.ndarray) -> tuple[Evidence, ...]:
+    field = estimate.field
+    target = (transform_points(np.linalg.inv(field.pose), estimate.positions) - nodes).mean(axis=0)
+    moves = field.displacements(field.sites) - target
+    rows = []
+    for name in day.pairs:
+        own = moves[field.sites.owners == name]
+        moved = float(np.linalg.norm(own.mean(axis=0))) if len(own) else 0.0
+        rows.append(Evidence(name, field.seen_shares[name], moved, day.screened.fits[name].misfit_mm))
+    return tuple(rows)
+
+
+def cautions_of(
+    planned: Planned, day: Day, model: Model | None, own: OwnBreathing | None, estimate: Estimate
+) -> tuple[str, ...]:
+    name, cautions = planned.target.label, list(day.cautions)
+    if model is not None and model.simulated:
+        cautions.append("The model was built from simulated motion. Do not use it for a real patient.")
+    if day.faults:
+        cautions.append(f"Set aside: {in_words(day.faults)}.")
+    if day.suspect:
+        cautions.append(
+            f"These contours are the planning ones moved rigidly: {', '.join(day.suspect)}. If they were "
+            "carried over by a registration and not drawn on the day, they only repeat that registration."
+        )
+    if planned.target.truncated:
+        cautions.append(f"The planning {name} is cut off, so its centre and volume are the drawn part's.")
+    if own is not None and not own.target_was_drawn:
+        cautions.append(f"The {name} is not drawn anew on each phase, so its ITV follows its neighbours.")
+    if estimate.p90_mm > _WIDE_MM:
+        cautions.append(f"The error is large. More contours near the {name} may narrow it.")
+    return tuple(cautions)
+
+
+def agreement_of(surface: Surface, envelope: Surface, truth: Surface) -> Agreement:
+    distances, overlap = surface_distances(surface, truth), float(dice(surface, truth))
+    centre_mm = float(np.linalg.norm(surface.centroid - truth.centroid))
+    return Agreement(distances.md_mm, distances.hd_mm, overlap, centre_mm, holds(envelope, truth))
+
+
+def _carried(surface: Surface, name: str, estimate: Estimate) -> Surface:
+    points, field = thinned(surface.vertices, 200), estimate.field
+    return surface.transformed(fit_rigid(points, field.positions(field.places(name, points))))

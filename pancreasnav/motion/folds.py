@@ -1,0 +1,114 @@
+"""The tasks of a validation. Each is small enough to send to a worker, and returns plain scores."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from pancreasnav.anatomy import Anatomy, Structure
+from pancreasnav.errors import InputError
+from pancreasnav.geometry import Surface
+from pancreasnav.geometry.metrics import dice, surface_distances
+from pancreasnav.geometry.rigid import transform_points
+from pancreasnav.motion.estimate import estimate_target, ranked_patterns
+from pancreasnav.motion.kernel_ridge import Regression, Samples
+from pancreasnav.motion.margins import envelope_of, holds
+from pancreasnav.motion.model import PatientMotion
+from pancreasnav.motion.paper import Resampling, vertices_at
+from pancreasnav.motion.patterns import SampledPattern
+from pancreasnav.motion.planned import Planned
+from pancreasnav.motion.screening import screen
+from pancreasnav.motion.validation import ANCHORED, FOLD_METHODS, MEASURES
+from pancreasnav.motion.walls import Wall, sample_surface
+
+_SURFACE_SAMPLES = 600
+_OUTLINE_POINTS = 4000
+
+
+class PaperTask(NamedTuple):
+    """One of the paper's configurations, for every patient in turn. A sweep needs only the distances."""
+
+    samples: Samples
+    triangles: np.ndarray
+    beta: float
+    ridge: float | None
+    per_region: bool
+    with_dice: bool
+
+
+class PatientTask(NamedTuple):
+    """One patient's phases, with what the other patients teach: a pattern, and their mean target motion."""
+
+    patient: PatientMotion
+    templates: Mapping[str, Surface]
+    target: str
+    mesh: Resampling
+    fractions: np.ndarray
+    pattern: SampledPattern
+    mean_moves: np.ndarray
+
+
+def score_paper(task: PaperTask) -> np.ndarray:
+    """(patients, measures)."""
+    samples = task.samples
+    moves = Regression(samples, task.beta, task.per_region).leave_one_out(ridge=task.ridge)
+    return np.array(
+        [
+            _score(start + predicted, start + true, task.triangles, task.with_dice)
+            for start, predicted, true in zip(samples.target, moves, samples.target_moves, strict=True)
+        ]
+    )
+
+
+def score_patient(task: PatientTask) -> dict[str, np.ndarray]:
+    """Each method's (phases, measures); not a number where it has no answer."""
+    reference = _surfaces(task, None)
+    planned = Planned(Anatomy(Structure(name, surface) for name, surface in reference.items()), task.target)
+    walls = {name: Wall.of([surface]) for name, surface in reference.items() if name != task.target}
+    start = task.mesh(reference[task.target].vertices)
+    scores = {method: np.full((len(task.fractions), len(MEASURES)), np.nan) for method in FOLD_METHODS}
+    for phase, fraction in enumerate(task.fractions):
+        now = _surfaces(task, fraction)
+        truth = now.pop(task.target)
+        shifts = {name: surface.centroid - reference[name].centroid for name, surface in now.items()}
+        predicted = {
+            "no_motion": start,
+            "cohort_mean": start + task.mean_moves[phase],
+            "neighbours": start + np.mean(list(shifts.values()), axis=0),
+            **({"duodenum": start + shifts["duodenum"]} if "duodenum" in shifts else {}),
+        }
+        stated = {}
+        with suppress(InputError):  # a refusal is counted, as a missing answer
+            outlines = {
+                name: sample_surface(one.without_cut(), _OUTLINE_POINTS)[0] for name, one in now.items()
+            }
+            fits = screen(walls, outlines)
+            outlines = {name: outlines[name] for name in fits.fits}
+            predicted["rigid"] = transform_points(np.linalg.inv(fits.alignment.pose), start)
+            for method, skeleton in (("default", None), (ANCHORED, (np.eye(4), 0.0))):
+                patterns = ranked_patterns(None, task.pattern)
+                estimate = estimate_target(planned, walls, outlines, fits, patterns, skeleton)
+                surface = planned.moved(estimate.positions)
+                predicted[method] = task.mesh(surface.vertices)
+                stated[method] = estimate.p90_mm, holds(envelope_of(surface, estimate, planned), truth)
+        for method, vertices in predicted.items():
+            scores[method][phase] = _score(vertices, task.mesh(truth.vertices), task.mesh.triangles, True)
+            scores[method][phase, -2:] = stated.get(method, np.nan)
+    return scores
+
+
+def _surfaces(task: PatientTask, fraction: float | None) -> dict[str, Surface]:
+    patient = task.patient
+    return {
+        name: Surface(vertices_at(patient, name, fraction), template.triangles, patient.cut.get(name))
+        for name, template in task.templates.items()
+    }
+
+
+def _score(predicted: np.ndarray, true: np.ndarray, triangles: np.ndarray, with_dice: bool) -> list[float]:
+    first, second = Surface(predicted, triangles), Surface(true, triangles)
+    distances = surface_distances(first, second, _SURFACE_SAMPLES)
+    overlap = dice(first, second) if with_dice else np.nan
+    centre = float(np.linalg.norm(first.centroid - second.centroid))
+    return [distances.md_mm, distances.hd_mm, overlap, centre, np.nan, np.nan]

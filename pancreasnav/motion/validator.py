@@ -1,0 +1,116 @@
+"""The paper's experiments on a user's model, leaving out one patient at a time."""
+
+from concurrent.futures import Executor
+from itertools import combinations, product
+
+import numpy as np
+
+from pancreasnav.anatomy.names import role_of
+from pancreasnav.errors import InputError
+from pancreasnav.motion.build_settings import DEFAULT_STRUCTURES
+from pancreasnav.motion.folds import PaperTask, PatientTask, score_paper, score_patient
+from pancreasnav.motion.model import Model
+from pancreasnav.motion.paper import PhaseData, Training
+from pancreasnav.motion.patterns import cohort_pattern
+from pancreasnav.motion.prediction_settings import ValidationSettings
+from pancreasnav.motion.validation import PAPER_METHODS, Validation
+from pancreasnav.parallel import Progress, no_progress, run_tasks
+
+_MOST_ORGANS = 5
+_POINTS_AN_ORGAN = 100  # in the paper's experiment on β
+
+
+def validate(
+    model: Model,
+    settings: ValidationSettings | None = None,
+    executor: Executor | None = None,
+    progress: Progress = no_progress,
+) -> Validation:
+    """Predict each patient's target in every phase from that patient's organs and the other patients."""
+    settings = settings or ValidationSettings()
+    target = role_of(settings.target) or settings.target
+    model.having([target])
+    ranked = sorted(
+        model.structures, key=lambda name: name not in (*settings.paper.organs, *DEFAULT_STRUCTURES)
+    )
+    organs = tuple([name for name in ranked if name != target][:_MOST_ORGANS])
+    if not organs:
+        raise InputError(f"The model holds only the {target}. Build it with the target's neighbours too.")
+    chosen = tuple(name for name in settings.paper.organs if name in organs) or organs
+    training = Training(model, organs, target)
+    fractions = model.fractions[1:]
+    phases = [training.at(fraction) for fraction in fractions]
+    extreme = int(np.argmax([np.linalg.norm(phase.moves[target], axis=2).mean() for phase in phases]))
+    subsets = [subset for size in range(1, len(organs) + 1) for subset in combinations(organs, size)]
+
+    experiments = _paper_tasks(settings, training, phases, phases[extreme], chosen, subsets)
+    tasks = [task for group in experiments.values() for task in group]
+    scores = iter(run_tasks(score_paper, tasks, "The paper's experiments", executor, progress))
+    paper = {key: np.array([next(scores) for _ in group]) for key, group in experiments.items()}
+    left_out = _patient_tasks(model, training, phases, fractions)
+    own = run_tasks(score_patient, left_out, "Leaving out each patient", executor, progress)
+
+    by_phase = {method: np.array([patient[method] for patient in own]) for method in own[0]}
+    by_phase |= {method: np.swapaxes(paper["phases", method], 0, 1) for method in PAPER_METHODS}
+    sweep = (len(settings.point_counts), settings.trials, len(own), -1)
+    return Validation(
+        settings=settings,
+        patients=tuple(patient.number for patient in training.patients),
+        left_out=tuple(patient.number for patient in model.patients if patient not in training.patients),
+        organs=organs,
+        paper_organs=chosen,
+        fractions=fractions,
+        sweep_fraction=float(fractions[extreme]),
+        by_phase=by_phase,
+        by_beta={method: paper["beta", method] for method in PAPER_METHODS},
+        by_points={method: paper["points", method].reshape(sweep) for method in PAPER_METHODS},
+        by_subset=dict(zip(subsets, paper["subsets", "per_region"], strict=True)),
+        simulated=model.simulated,
+    )
+
+
+def _paper_tasks(
+    settings: ValidationSettings,
+    training: Training,
+    phases: list[PhaseData],
+    extreme: PhaseData,
+    chosen: tuple[str, ...],
+    subsets: list[tuple[str, ...]],
+) -> dict[tuple[str, str], list[PaperTask]]:
+    paper, organs, triangles = settings.paper, subsets[-1], training.meshes[training.target].triangles
+    draws = product(settings.point_counts, range(settings.trials))
+    plentiful = extreme.samples(organs, _POINTS_AN_ORGAN * len(organs), paper.seed)
+    experiments = {
+        "phases": [(phase.samples(chosen, paper.points, paper.seed), paper.beta) for phase in phases],
+        "beta": [(plentiful, beta) for beta in settings.betas],
+        "points": [
+            (extreme.samples(organs, count, paper.seed + trial), paper.beta) for count, trial in draws
+        ],
+        "subsets": [(extreme.samples(subset, paper.points, paper.seed), paper.beta) for subset in subsets],
+    }
+    return {
+        (name, method): [
+            PaperTask(
+                samples, triangles, beta, paper.ridge, method == "per_region", name in ("phases", "beta")
+            )
+            for samples, beta in group
+        ]
+        for (name, group), method in product(experiments.items(), PAPER_METHODS)
+        if (name, method) != ("subsets", "per_patient")
+    }
+
+
+def _patient_tasks(
+    model: Model, training: Training, phases: list[PhaseData], fractions: np.ndarray
+) -> list[PatientTask]:
+    target, templates = training.target, {name: model.templates[name] for name in training.meshes}
+    moves = np.array([phase.moves[target] for phase in phases])
+    total, tasks = moves.sum(axis=1), []
+    for index, patient in enumerate(training.patients):
+        reference = {name: templates[name].with_vertices(patient.vertices[name][0]) for name in templates}
+        pattern = cohort_pattern(model.without(patient), reference, target)
+        mean_moves = (total - moves[:, index]) / (len(training.patients) - 1)
+        tasks.append(
+            PatientTask(patient, templates, target, training.meshes[target], fractions, pattern, mean_moves)
+        )
+    return tasks
