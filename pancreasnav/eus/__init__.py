@@ -3,18 +3,35 @@
 from pancreasnav.eus.fit import Fit, FittedLandmark, Rival, TrueError
 from pancreasnav.eus.frame import Frame
 from pancreasnav.eus.naming import landmark_names, resolve
+from pancreasnav.eus.planning.planner import plan
+from pancreasnav.eus.planning.results import Accuracy, ErrorMap, Pair, Plan, Status, View
+from pancreasnav.eus.planning.settings import PRESETS, PlanSettings
 from pancreasnav.eus.registration import register
 from pancreasnav.eus.registration_settings import RegistrationSettings
 from pancreasnav.eus.tre import plane_tre, sector_points, target_points, target_tre
+from pancreasnav.eus.views.probe import PROBES, Probe
+from pancreasnav.eus.views.scanner import Scanner
 
 __all__ = [
+    "PRESETS",
+    "PROBES",
+    "Accuracy",
+    "ErrorMap",
     "Fit",
     "FittedLandmark",
     "Frame",
+    "Pair",
+    "Plan",
+    "PlanSettings",
+    "Probe",
     "RegistrationSettings",
     "Rival",
+    "Scanner",
+    "Status",
     "TrueError",
+    "View",
     "landmark_names",
+    "plan",
     "plane_tre",
     "register",
     "resolve",

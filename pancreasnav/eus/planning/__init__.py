@@ -1,0 +1,1 @@
+"""Choosing the views from which registration will be most accurate."""

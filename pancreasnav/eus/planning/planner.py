@@ -1,0 +1,108 @@
+"""From an anatomy to a plan."""
+
+from concurrent.futures import Executor
+from numbers import Integral
+
+import numpy as np
+
+from pancreasnav.anatomy import Anatomy
+from pancreasnav.errors import InputError
+from pancreasnav.eus.naming import walls_of
+from pancreasnav.eus.planning.paper import paper_search, simulate_planes
+from pancreasnav.eus.planning.results import Plan
+from pancreasnav.eus.planning.search import Found, default_search
+from pancreasnav.eus.planning.settings import PlanSettings, settings_of
+from pancreasnav.eus.planning.simulator import Simulator
+from pancreasnav.eus.planning.survey import survey, wall_status
+from pancreasnav.eus.planning.trials import Trials
+from pancreasnav.eus.tre import Target, target_points
+from pancreasnav.eus.views.scanner import landmark_structures
+from pancreasnav.parallel import Progress, no_progress
+
+_FARTHEST_TARGET_MM = 150.0
+_POOR_MM = 25.0
+
+
+def plan(
+    anatomy: Anatomy,
+    target: Target = "pancreas",
+    seed: int = 0,
+    *,
+    settings: PlanSettings | str = "default",
+    executor: Executor | None = None,
+    progress: Progress = no_progress,
+) -> Plan:
+    """Map the registration error over the stomach and duodenum, and choose the best views and pairs.
+
+    `target` is a structure's name or a point in RAS. `settings` may be the name of one of the PRESETS.
+    """
+    trials, status = prepare(anatomy, target, seed, settings_of(settings), executor, progress)
+    if trials.settings.method == "paper":
+        found = paper_search(trials, status, simulate_planes(trials, survey(trials, status)))
+    else:
+        found = default_search(trials, status)
+    return assemble(anatomy, target, seed, trials, found)
+
+
+def prepare(
+    anatomy: Anatomy,
+    target: Target,
+    seed: int,
+    settings: PlanSettings,
+    executor: Executor | None,
+    progress: Progress,
+) -> tuple[Trials, np.ndarray]:
+    """The trials for one patient, and the wall's status before any search."""
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
+    names = landmark_structures(anatomy, settings.structures)
+    centre = target_points(anatomy, target).mean(axis=0)
+    distance = min(np.linalg.norm(wall.surface.vertices - centre, axis=1).min() for wall in walls_of(anatomy))
+    if distance > _FARTHEST_TARGET_MM:
+        raise InputError(
+            f"The target is {distance:.0f} mm from the wall, beyond any scope's reach. Give a point in RAS "
+            "millimetres, as Slicer shows them; from DICOM's LPS, negate the first two numbers."
+        )
+    for done, name in enumerate(names):
+        progress("Preparing structures", done, len(names))
+        _ = anatomy[name].axis if anatomy[name].kind == "vessel" else anatomy[name].surface
+    simulator = Simulator(anatomy, target, settings)
+    return Trials(simulator, int(seed), executor, progress), wall_status(anatomy, simulator.wall, settings)
+
+
+def assemble(anatomy: Anatomy, target: Target, seed: int, trials: Trials, found: Found) -> Plan:
+    centre = trials.simulator.target.mean(axis=0)
+    label = (
+        anatomy[target].label
+        if isinstance(target, str)
+        else "point R {:.0f}, A {:.0f}, S {:.0f}".format(*centre)
+    )
+    notes = tuple(_notes(anatomy, target, trials, found))
+    return Plan(
+        found.views,
+        found.pairs,
+        found.map,
+        label,
+        centre,
+        trials.settings,
+        int(seed),
+        notes,
+        found.stress,
+        found.stressed,
+    )
+
+
+def _notes(anatomy: Anatomy, target: Target, trials: Trials, found: Found) -> list[str]:
+    notes, names = [], trials.simulator.names
+    if found.views[0].p90_mm > _POOR_MM:
+        notes.append(
+            f"No single view is reliable here: the best can be {found.views[0].p90_mm:.0f} mm off. Use a tracked "
+            "pair, image deeper, or segment more vessels and ducts."
+        )
+    for organ in ("stomach", "duodenum"):
+        if organ not in names and "stomach_and_duodenum" not in names:
+            notes.append(f"The {organ} is not segmented, so no view from it is offered.")
+    used = dict.fromkeys([*names, *([target] if isinstance(target, str) else [])])
+    if cut := list(dict.fromkeys(anatomy[name].label for name in used if anatomy[name].truncated)):
+        notes.append(f"Cut off by the scan, and used only as far as segmented: {', '.join(cut)}.")
+    return notes

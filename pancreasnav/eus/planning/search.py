@@ -1,0 +1,87 @@
+"""The default search: survey, screen by the linearised error, race by simulation, and simulate afresh."""
+
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from pancreasnav.eus.planning.charting import Chart
+from pancreasnav.eus.planning.promising import accuracies, promised_pairs, promised_views
+from pancreasnav.eus.planning.results import Accuracy, ErrorMap, Pair, Status, View
+from pancreasnav.eus.planning.screening import Screened, screen_pairs, screen_views
+from pancreasnav.eus.planning.settings import PlanSettings
+from pancreasnav.eus.planning.survey import survey, too_few_landmarks
+from pancreasnav.eus.planning.tournament import PAIRS, VIEWS, tournament
+from pancreasnav.eus.planning.trials import Trials
+from pancreasnav.eus.planning.variety import CLEARLY_DIFFERENT_MM, SIMILAR_MM, distinct, footprints, positions
+
+Offer = TypeVar("Offer", View, Pair)
+
+_HARDER_DAY = {"tissue_motion_mm": 2.0, "segmentation_mm": 1.0, "missed_rate": 0.1}
+
+
+class Found(NamedTuple):
+    views: tuple[View, ...]
+    pairs: tuple[Pair, ...]
+    map: ErrorMap
+    stress: PlanSettings | None = None
+    stressed: tuple[Accuracy, ...] = ()
+
+
+def default_search(trials: Trials, status: np.ndarray) -> Found:
+    settings = trials.settings
+    screened = screen_views(trials, survey(trials, status))
+    chart = Chart(trials.simulator, status)
+    chart.record(screened.aims, screened.estimates, Status.ESTIMATED)
+    chart.calibrate(trials)
+
+    finalists, scores = tournament(
+        trials, _entrants(trials, screened), status, VIEWS, settings.views, "Racing views"
+    )
+    chart.record(finalists, scores, Status.ESTIMATED)
+    singles = _clearly_different(trials, finalists, settings.views)
+    views = promised_views(trials, singles)
+    chart.record(singles, np.array([view.p90_mm for view in views]), Status.SIMULATED)
+    singles, views = _best_first(singles, views)
+    if not views:
+        raise too_few_landmarks(trials.simulator.names)
+    chart.no_estimate_below(views[0].p90_mm)
+
+    doubles = _best_pairs(trials, screened, finalists, status)
+    doubles, pairs = _best_first(doubles, promised_pairs(trials, doubles))
+    stress = replace(
+        settings, **{name: max(getattr(settings, name), least) for name, least in _HARDER_DAY.items()}
+    )  # type: ignore[arg-type]
+    stressed = [accuracies(trials, aims[:1], True, stress)[0] for aims in (singles, doubles) if len(aims)]
+    return Found(tuple(views), tuple(pairs), chart.finished("target"), stress, tuple(stressed))
+
+
+def _entrants(trials: Trials, screened: Screened) -> np.ndarray:
+    """The best estimates without near copies, and enough places apart to fill the plan."""
+    simulator, aims, settings = trials.simulator, screened.aims, trials.settings
+    best = distinct(footprints(simulator, aims), SIMILAR_MM, settings.scaled(VIEWS.entrants))
+    return aims[
+        np.union1d(best, distinct(positions(simulator, aims), CLEARLY_DIFFERENT_MM, 3 * settings.views))
+    ]
+
+
+def _best_pairs(trials: Trials, screened: Screened, proven: np.ndarray, status: np.ndarray) -> np.ndarray:
+    wanted = trials.settings.pairs
+    count = trials.settings.scaled(PAIRS.entrants, 4 * wanted)
+    entrants = screen_pairs(trials, screened, proven, count) if wanted else proven[:0]
+    if not len(entrants):
+        return entrants
+    return _clearly_different(
+        trials, tournament(trials, entrants, status, PAIRS, wanted, "Racing pairs")[0], wanted
+    )
+
+
+def _clearly_different(trials: Trials, aims: np.ndarray, count: int) -> np.ndarray:
+    return aims[distinct(positions(trials.simulator, aims), CLEARLY_DIFFERENT_MM, count)]
+
+
+def _best_first(aims: np.ndarray, offers: list[Offer]) -> tuple[np.ndarray, list[Offer]]:
+    """Without those that fail more than one try in ten."""
+    values = np.array([offer.p90_mm for offer in offers])
+    order = np.argsort(values, kind="stable")[: np.isfinite(values).sum()]
+    return aims[order], [offers[index] for index in order]

@@ -1,0 +1,147 @@
+"""One try at a view: aim, miss, see, click, register, and measure the error.
+
+An *aim* is a wall vertex with a roll, tilt and turn in degrees. Aims come as arrays (candidates, frames, 4),
+with one frame for a view and two for a pair; `which` says for each try whose it is.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pancreasnav.anatomy import Anatomy
+from pancreasnav.eus.atlas import Atlas
+from pancreasnav.eus.clicks import Clicks
+from pancreasnav.eus.icp import Clouds, icp_poses
+from pancreasnav.eus.planning.settings import PlanSettings
+from pancreasnav.eus.posterior import linearised_tre, pose_information, posterior_poses
+from pancreasnav.eus.tre import Target, plane_tre, sector_points, target_points, target_tre
+from pancreasnav.eus.views.cutting import MOST_LANDMARKS, NOTHING, Cutter, Landmarks
+from pancreasnav.eus.views.scanner import landmark_structures
+from pancreasnav.eus.views.wall import make_wall
+from pancreasnav.geometry.rigid import pose, rotation_matrix
+
+TARGET, PLANE = 0, 1
+_ROUGH_PIXELS_DEEP = 33
+
+
+def vertices_of(aims: np.ndarray) -> np.ndarray:
+    return aims[..., 0].astype(np.intp)
+
+
+class Simulator:
+    """All that a try needs of one patient, as plain arrays."""
+
+    def __init__(self, anatomy: Anatomy, target: Target, settings: PlanSettings) -> None:
+        self.settings = settings
+        self.names = landmark_structures(anatomy, settings.structures)
+        self.target = target_points(anatomy, target)
+        self.wall = make_wall(anatomy, settings.spacing_mm)
+        self.cutter = Cutter(anatomy, self.names, self.wall, settings.probe)
+        self.touched = np.array([self.names.index(organ) for organ in self.wall.organs])
+        self.ignored = np.full_like(self.touched, NOTHING) if settings.method == "paper" else self.touched
+        self._model = (Clouds if settings.method == "paper" else Atlas)(anatomy, self.names)
+        name = anatomy[target].name if isinstance(target, str) else None
+        self._target_structure = self.names.index(name) if name in self.names else len(self.names)
+
+    def poses(self, aims: np.ndarray) -> np.ndarray:
+        return self.wall.poses(vertices_of(aims), aims[..., 1:])
+
+    def within_reach(self, aims: np.ndarray) -> np.ndarray:
+        return self.wall.degrees_off_lumen(vertices_of(aims), self.poses(aims)) <= self.settings.lumen_degrees
+
+    def landmarks(self, aims: np.ndarray) -> Landmarks:
+        """What a perfect hand would see."""
+        return self.cutter.cut(self.poses(aims), self.ignored[vertices_of(aims)])
+
+    def counts(self, aims: np.ndarray, which: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The number of landmarks in each candidate's poorest frame."""
+        return self.landmarks(aims).counts.min(axis=1)[which]
+
+    def information(self, aims: np.ndarray, which: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """What each try's frames together say about the pose, by the linearised model."""
+        assert isinstance(self._model, Atlas)
+        poses = self._missed(self.poses(aims)[which], rng).reshape(-1, 4, 4)
+        pixel_mm = min(self.settings.probe.depth_mm / _ROUGH_PIXELS_DEEP, 2.0)
+        seen = self.cutter.cut(poses, self.ignored[vertices_of(aims)][which].ravel(), pixel_mm)
+        clicks = Clicks(seen.points, self._noticed(seen, self.settings, rng))
+        each = pose_information(self._model, clicks, poses, self.target, self.settings.registration)
+        return each.reshape(len(which), -1, 6, 6).sum(axis=1)
+
+    def estimates(self, aims: np.ndarray, which: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Each try's linearised error at the target; infinite with too few landmarks."""
+        information = self.information(aims, which, rng)
+        return np.where(information.any(axis=(1, 2)), linearised_tre(information, self.target), np.inf)
+
+    def errors(
+        self,
+        aims: np.ndarray,
+        which: np.ndarray,
+        rng: np.random.Generator,
+        effort: float = 1.0,
+        settings: PlanSettings | None = None,
+    ) -> np.ndarray:
+        """Each try's true error at the TARGET and on the first PLANE; infinite with too few landmarks."""
+        settings = settings or self.settings
+        poses, seen, target_shifts = self._look(aims, which, settings, rng)
+        noise = np.hypot(seen.sigmas, settings.segmentation_mm)[..., None]
+        points = seen.points + noise * rng.standard_normal(seen.points.shape, np.float32)
+        clicks = Clicks(points, self._noticed(seen, settings, rng), self._tracked(poses, rng))
+        if isinstance(self._model, Atlas):
+            registration = replace(settings.registration, effort=effort)
+            found = posterior_poses(self._model, clicks, self.target, rng, registration)
+        else:
+            found = icp_poses(self._model, clicks, rng)
+        true = poses[:, 0].copy()
+        true[:, :3, 3] -= target_shifts
+        sector = sector_points(settings.probe.angle_degrees, settings.probe.depth_mm)
+        errors = np.column_stack(
+            [target_tre(found, true, self.target), plane_tre(found, poses[:, 0], sector)]
+        )
+        return np.where(clicks.enough[:, None], errors, np.inf).astype(np.float32)
+
+    def _look(
+        self, aims: np.ndarray, which: np.ndarray, settings: PlanSettings, rng: np.random.Generator
+    ) -> tuple[np.ndarray, Landmarks, np.ndarray]:
+        """Each try's true poses, its landmarks, and how far the target has moved since the scan."""
+        vertices, poses = vertices_of(aims)[which], self.poses(aims)[which]
+        if not (settings.hand_mm or settings.hand_degrees or settings.tissue_motion_mm):
+            return poses, self.landmarks(aims)[which], np.zeros(3)
+        poses = self._missed(poses, rng)
+        if not settings.tissue_motion_mm:
+            return poses, self.cutter.cut(poses, self.ignored[vertices]), np.zeros(3)
+        shifts = rng.normal(0, settings.tissue_motion_mm, (len(poses), len(self.names) + 1, 3))
+        poses[..., :3, 3] += shifts[np.arange(len(poses))[:, None], self.touched[vertices]]
+        seen = self._cut_moved(poses, self.ignored[vertices], shifts[:, :-1])
+        return poses, seen, shifts[:, self._target_structure]
+
+    def _cut_moved(self, poses: np.ndarray, ignored: np.ndarray, shifts: np.ndarray) -> Landmarks:
+        """A structure that has moved looks as it would from a probe moved the other way."""
+        each = np.repeat(poses[:, :, None], len(self.names), axis=2)
+        each[..., :3, 3] -= shifts[:, None]
+        seen = self.cutter.cut(each, ignored[..., None])
+        own = seen.structures == np.arange(len(self.names))[:, None]
+        structures = np.where(own, seen.structures, NOTHING)
+        first = np.argsort(~own.reshape(*ignored.shape, -1), kind="stable")[..., :MOST_LANDMARKS]
+        tries, frames = np.indices(ignored.shape)[..., None]
+        return Landmarks(seen.points, structures, seen.sigmas)[
+            tries, frames, *np.divmod(first, MOST_LANDMARKS)
+        ]
+
+    def _missed(self, poses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return _jolted(poses, self.settings.hand_mm, self.settings.hand_degrees, rng)
+
+    def _tracked(self, poses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        tracker = self.settings.registration
+        later = _jolted(poses[:, 1:], tracker.tracking_mm, tracker.tracking_degrees, rng)
+        return np.concatenate([poses[:, :1], later], axis=1)
+
+    @staticmethod
+    def _noticed(seen: Landmarks, settings: PlanSettings, rng: np.random.Generator) -> np.ndarray:
+        if not settings.missed_rate:
+            return seen.structures
+        return np.where(rng.random(seen.structures.shape) < settings.missed_rate, NOTHING, seen.structures)
+
+
+def _jolted(poses: np.ndarray, mm: float, degrees: float, rng: np.random.Generator) -> np.ndarray:
+    turns, shifts = rng.normal(size=(2, *poses.shape[:-2], 3))
+    return poses @ pose(rotation_matrix(turns * np.radians(degrees)), shifts * mm) if poses.size else poses

@@ -1,0 +1,95 @@
+"""What a probe would show from any pose: landmarks, outlines and a picture."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from vtkmodules.util.numpy_support import vtk_to_numpy
+from vtkmodules.vtkCommonDataModel import vtkPlane
+from vtkmodules.vtkFiltersCore import vtkPolyDataPlaneCutter
+
+from pancreasnav.anatomy import Anatomy
+from pancreasnav.errors import InputError
+from pancreasnav.eus.frame import Frame, checked_pose
+from pancreasnav.eus.naming import resolve, walls_of
+from pancreasnav.eus.tre import seen_from
+from pancreasnav.eus.views.cutting import Cutter
+from pancreasnav.eus.views.probe import Probe
+from pancreasnav.eus.views.sonogram import sonogram
+from pancreasnav.eus.views.wall import Wall, make_wall
+from pancreasnav.geometry.polydata import run_filter, to_polydata
+from pancreasnav.geometry.voxels import Image
+
+_MOST_STRUCTURES = 60
+_WALL_SPACING_MM = 5.0
+
+
+def landmark_structures(anatomy: Anatomy, chosen: Iterable[str] | None = None) -> tuple[str, ...]:
+    """The walls, and then the chosen structures: by default every known organ, vessel and duct."""
+    walls = [wall.name for wall in walls_of(anatomy)]
+    if not walls:
+        raise InputError(
+            "The segmentation has no stomach or duodenum, so there is no wall to put the probe on. Segment "
+            'the stomach, or if it has another name, give --name "THAT NAME=stomach" (in Python, names=).'
+        )
+    if chosen is None:
+        chosen = [name for name, structure in anatomy.items() if structure.kind != "other"]
+    others = sorted({resolve(anatomy, name).name for name in chosen} - set(walls))
+    if len(others) > _MOST_STRUCTURES:
+        raise InputError(f"Choose at most {_MOST_STRUCTURES} structures as landmarks, not {len(others)}.")
+    return (*walls, *others)
+
+
+class Scanner:
+    """A simulated probe in one patient. Poses take the image to the patient, and lie on or near the wall."""
+
+    def __init__(
+        self, anatomy: Anatomy, probe: Probe | None = None, structures: Iterable[str] | None = None
+    ) -> None:
+        self.anatomy, self.probe = anatomy, probe or Probe()
+        self.names = landmark_structures(anatomy, structures)
+        self._polydata: dict[str, Any] = {}
+
+    @cached_property
+    def wall(self) -> Wall:
+        return make_wall(self.anatomy, _WALL_SPACING_MM)
+
+    def landmarks(self, pose: np.ndarray) -> Frame:
+        """The exact landmarks, without the wall that the probe touches."""
+        pose = checked_pose(pose, "The probe's pose")
+        touched = self.names.index(self.wall.organs[self.wall.nearest(pose[:3, 3])])
+        return self._cutter.cut(pose, touched).frame(self.names)
+
+    def outlines(self, pose: np.ndarray) -> dict[str, np.ndarray]:
+        """Line segments (n, 2, 2) in the sector, for each structure that shows, the tumour included."""
+        whole = self._sections(pose)
+        inside = {name: lines[self.probe.contains(lines).all(axis=1)] for name, lines in whole.items()}
+        return {name: lines for name, lines in inside.items() if len(lines)}
+
+    def picture(self, pose: np.ndarray, pixel_mm: float = 0.25, seed: int = 0) -> Image:
+        """A sketch in the manner of ultrasound, one slice thick, whose affine leads to the image frame."""
+        return sonogram(self._sections(pose), self.probe, pixel_mm, np.random.default_rng(seed))
+
+    @cached_property
+    def _cutter(self) -> Cutter:
+        return Cutter(self.anatomy, self.names, self.wall, self.probe)
+
+    def _sections(self, pose: np.ndarray) -> dict[str, np.ndarray]:
+        """Each structure's closed outline in the image's whole plane."""
+        pose = checked_pose(pose, "The probe's pose")
+        plane, sections = vtkPlane(), {}
+        plane.SetOrigin(*pose[:3, 3])
+        plane.SetNormal(*pose[:3, 2])
+        for name, structure in self.anatomy.only([*self.names, "gtv"]).items():
+            if name not in self._polydata:
+                self._polydata[name] = to_polydata(structure.surface)
+            cutter = vtkPolyDataPlaneCutter()
+            cutter.SetPlane(plane)
+            section = run_filter(cutter, self._polydata[name])
+            if section.GetNumberOfLines():
+                points = seen_from(pose, vtk_to_numpy(section.GetPoints().GetData()))[:, :2]
+                sections[name] = points[
+                    vtk_to_numpy(section.GetLines().GetConnectivityArray()).reshape(-1, 2)
+                ]
+        return sections
