@@ -1,11 +1,13 @@
 """Endoscopic ultrasound: registering clicked landmarks to the CT, and planning the views to click in."""
 
+from pancreasnav.eus.bearing import Bearing, bearing
 from pancreasnav.eus.fit import Fit, FittedLandmark, Rival, TrueError
 from pancreasnav.eus.frame import Frame
 from pancreasnav.eus.naming import landmark_names, resolve
 from pancreasnav.eus.planning.planner import plan
 from pancreasnav.eus.planning.results import Accuracy, ErrorMap, Pair, Plan, Status, View
 from pancreasnav.eus.planning.settings import PRESETS, PlanSettings
+from pancreasnav.eus.preparation import prepare
 from pancreasnav.eus.registration import register
 from pancreasnav.eus.registration_settings import RegistrationSettings
 from pancreasnav.eus.tre import plane_tre, sector_points, target_points, target_tre
@@ -16,6 +18,7 @@ __all__ = [
     "PRESETS",
     "PROBES",
     "Accuracy",
+    "Bearing",
     "ErrorMap",
     "Fit",
     "FittedLandmark",
@@ -30,9 +33,11 @@ __all__ = [
     "Status",
     "TrueError",
     "View",
+    "bearing",
     "landmark_names",
     "plan",
     "plane_tre",
+    "prepare",
     "register",
     "resolve",
     "sector_points",

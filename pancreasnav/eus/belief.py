@@ -4,9 +4,9 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from pancreasnav.eus import twists
+from pancreasnav.eus.drawing import pick, resample
 from pancreasnav.eus.fit import Rival
 from pancreasnav.eus.likelihood import Likelihood
-from pancreasnav.eus.search import pick, resample
 from pancreasnav.eus.tre import plane_tre, sector_points, target_tre
 from pancreasnav.geometry.rigid import transform_points, turn_about, unit
 
@@ -14,6 +14,7 @@ _DRAWS = 1000
 _RIVAL_MM = 20.0  # poses whose images lie closer than this count as one
 _LEAST_RIVAL = 0.02
 _MOST_RIVALS = 5
+_SETTINGS_WORTH = 4.0  # degrees of freedom, against those of the residuals
 
 
 class Belief:
@@ -28,8 +29,9 @@ class Belief:
         rng: np.random.Generator,
     ) -> None:
         self._likelihood, self._first_frame, self._rng = likelihood, first_frame, rng
-        self._samples = pick(samples, resample(weights, _DRAWS, rng))
-        self._poses = likelihood.atlas.frame @ twists.to_matrices(self._samples[:, 0]) @ first_frame
+        drawn = pick(samples, resample(weights, _DRAWS, rng))
+        self._match = likelihood.match(drawn)
+        self._poses = likelihood.atlas.frame @ twists.to_matrices(drawn[:, 0]) @ first_frame
 
     def free_turns(self, centre: np.ndarray, axis: np.ndarray | None) -> None:
         """Give up all knowledge of the turn about a line in the first frame, or without an axis, a point."""
@@ -42,7 +44,7 @@ class Belief:
         """At the target and over the sector. The tissue there has moved too, in a way that no click shows."""
         motion = motion_mm * self._rng.standard_normal((_DRAWS, 3))
         errors = np.array([target_tre(pose, self._poses, target), plane_tre(pose, self._poses, sector)])
-        squares = np.square(errors[..., None] * (1, 0, 0) + motion).sum(axis=-1)
+        squares = np.square(errors[..., None] * (1, 0, 0) + motion).sum(axis=-1) * self._excess_variance()
         at_target, on_plane = np.sqrt(np.quantile(squares, 0.9, axis=1))
         return float(at_target), float(on_plane)
 
@@ -64,10 +66,23 @@ class Belief:
         return probability, tuple(rivals)
 
     def mistake_probabilities(self) -> np.ndarray:
-        return 1 - self._likelihood.match(self._samples).trust[0, self._likelihood.contacts :].mean(axis=-1)
+        return 1 - self._match.trust[0, self._likelihood.rows.contacts :].mean(axis=-1)
 
     def residuals(self, pose: np.ndarray) -> np.ndarray:
         """Each click's distance from its structure."""
         own = np.linalg.inv(self._likelihood.atlas.frame) @ pose @ np.linalg.inv(self._first_frame)
         match = self._likelihood.match(twists.from_matrices(own[None])[..., None])
-        return match.distances[0, self._likelihood.contacts :, 0]
+        return match.distances[0, self._likelihood.rows.contacts :, 0]
+
+    @property
+    def contradictory(self) -> bool:
+        """Whether so many clicks must be mistakes that something else is likelier to be wrong."""
+        mistakes = self.mistake_probabilities()
+        return bool(mistakes.sum() > max(1.5, 0.3 * len(mistakes)))
+
+    def _excess_variance(self) -> float:
+        """How much noisier than the settings say the residuals show the clicks to be. It is never less."""
+        match = self._match
+        misfit = (match.trust * match.squares * match.precisions).sum() / _DRAWS
+        expected = (match.trust * self._likelihood.held_directions).sum() / _DRAWS
+        return float(1 + max(misfit - expected, 0) / (max(expected - 6, 0) + _SETTINGS_WORTH))

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from pancreasnav.anatomy import Anatomy
-from pancreasnav.eus.atlas import prepared_for
 from pancreasnav.eus.clicks import Clicks, Tries
 from pancreasnav.eus.naming import resolve
 from pancreasnav.eus.nearest import NearestGrids
+from pancreasnav.eus.preparation import tables_for
 from pancreasnav.eus.twists import cross
 from pancreasnav.geometry.rigid import fit_rigid
 
@@ -22,9 +22,9 @@ class Clouds:
     def __init__(self, anatomy: Anatomy, names: Iterable[str]) -> None:
         self.names = tuple(names)
         structures = [resolve(anatomy, name) for name in self.names]
-        prepared = prepared_for(anatomy, structures)
-        self.frame = prepared.frame
-        self.grids = NearestGrids([prepared.grid([structure], 1.0, 1_500_000) for structure in structures])
+        tables = tables_for(anatomy, structures)
+        self.frame = tables.frame
+        self.grids = NearestGrids([tables.grid([structure], 1.0, 1_500_000) for structure in structures])
 
 
 def icp_poses(clouds: Clouds, clicks: Clicks, rng: np.random.Generator) -> np.ndarray:
@@ -47,9 +47,8 @@ def _settled_partners(clouds: Clouds, tries: Tries, rng: np.random.Generator) ->
     settled, active = partners.copy(), np.arange(len(tries.rows))
     for _ in range(_MOST_ITERATIONS):
         fixed = grids.samples[:3].take(partners, axis=1, mode="clip")
-        rotations = _best_rotations(
-            np.einsum("ikb,jkb->ijb", fixed - (centre := fixed.mean(axis=1, keepdims=True)), points)
-        )
+        centre = fixed.mean(axis=1, keepdims=True)
+        rotations = _best_rotations(np.einsum("ikb,jkb->ijb", fixed - centre, points))
         closest = grids.nearest(structures, np.einsum("ijb,jkb->ikb", rotations, points) + centre)
         moving = (closest != partners).any(axis=0)
         partners = closest

@@ -47,16 +47,29 @@ class NearestGrids:
 
     def nearest(self, structures: np.ndarray, points: np.ndarray) -> np.ndarray:
         """The column of `samples` for each point (3, ...); the structures' numbers broadcast against them."""
-        return self._cells.take(self.cells_of(structures, points), mode="clip")
-
-    def cells_of(self, structures: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """Each point's place among the cells of all the grids, laid end to end."""
-        lasts = self._lasts.take(structures, axis=1)
         index = points - self._corners.take(structures, axis=1)
         index *= self._scales.take(structures)
+        return self._cells.take(self._places(structures, index), mode="clip")
+
+    def cells_on_planes(self, structures: np.ndarray, planes: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """The places (c, p, n), among the cells of all grids laid end to end, of points (p, 2) in planes.
+
+        `planes` is (3 components, c structures, 3, n): two axes and an origin.
+        """
+        scales = self._scales[structures][:, None, None]
+        in_cells = planes * scales
+        in_cells[:, :, 2:] -= self._corners[:, structures, None, None] * scales
+        index = np.column_stack([points, np.ones_like(points[:, 0])]) @ in_cells
+        return self._places(structures[:, None, None], index)
+
+    def _places(self, structures: np.ndarray, index: np.ndarray) -> np.ndarray:
+        lasts = self._lasts.take(structures, axis=1)
         np.minimum(index, lasts, out=index)
         np.floor(index.clip(0, np.inf, out=index), out=index)
-        flat = (index[0] * (lasts[1] + 1) + index[1]) * (lasts[2] + 1) + index[2]
+        flat = index[0]  # exact, since no grid has 2²⁴ cells
+        for axis in (1, 2):
+            flat *= lasts[axis] + 1
+            flat += index[axis]
         return flat.astype(np.intp) + self._offsets.take(structures)
 
 

@@ -15,8 +15,8 @@ from pancreasnav.geometry.rigid import fit_rigid
 _DEFAULTS = RegistrationSettings()
 _EFFORT_AT_ONCE = 0.5
 _TARGET_BLUR_MM = 10.0  # a point alone would leave the turn about it open
-_MEDIAN_STEPS = 6
-SOFT, POW = 100, 1
+_NEAR_MM = 12.0  # samples further than this from the mean pull on it ever less
+_MEAN_STEPS = 6
 
 
 def posterior_poses(
@@ -26,29 +26,24 @@ def posterior_poses(
     rng: np.random.Generator,
     settings: RegistrationSettings = _DEFAULTS,
 ) -> np.ndarray:
-    """For each try, the pose (4, 4) with the least expected TRE at the target's points; NaN if it has too few clicks."""
+    """For each try, the posterior's central pose (4, 4) for the target's points; NaN with too few clicks."""
     poses = np.full((len(clicks), 4, 4), np.nan)
     for tries in clicks.grouped(max(1, int(_EFFORT_AT_ONCE / settings.effort))):
-        samples, weights = sample(Likelihood(atlas, tries, settings), settings.effort, rng)
+        samples, weights = sample(Likelihood(atlas, tries, settings), rng)
         poses[tries.rows] = central_poses(atlas, samples, weights, target) @ tries.first_frames
     return poses
 
 
 def central_poses(atlas: Atlas, samples: np.ndarray, weights: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Each try's geometric median under the TRE. Unlike the mean, it stays with the likelier of two rivals."""
+    """A robust mean of each try's samples under the TRE. The plain mean would fall between two rivals."""
     points = stand_ins(target, _TARGET_BLUR_MM)
-    own = seen_from(atlas.frame, points).astype(np.float32)
-    axes = twists.axes(samples)
-    seen = (
-        np.einsum("adbn,pd->bpan", axes, own, optimize=True)
-        - np.einsum("adbn,dbn->ban", axes, samples[4:])[:, None]
-    )
-    seen = seen.reshape(len(weights), points.size, -1)
+    offsets = seen_from(atlas.frame, points).astype(np.float32)[:, :, None, None] - samples[4:]
+    seen = np.einsum("adbn,pdbn->bpan", twists.axes(samples), offsets).reshape(len(weights), points.size, -1)
     pulls = weights
-    for _ in range(_MEDIAN_STEPS):
+    for _ in range(_MEAN_STEPS):
         centre = seen @ (pulls / pulls.sum(axis=1, keepdims=True))[..., None]
-        offsets = seen - centre
-        pulls = weights / (np.einsum("bpn,bpn->bn", offsets, offsets) / len(points) + SOFT) ** POW
+        misses = seen - centre
+        pulls = weights / (np.einsum("bpn,bpn->bn", misses, misses) / len(points) + _NEAR_MM**2)
     return fit_rigid(centre.reshape(-1, *points.shape).astype(float), points)
 
 
@@ -68,7 +63,7 @@ def pose_information(
     for tries in clicks.grouped(2048):
         fullest = poses[tries.rows] @ np.linalg.inv(tries.first_frames)
         in_atlas = twists.from_matrices(np.linalg.inv(atlas.frame) @ fullest)[..., None]
-        own = Likelihood(atlas, tries, settings).linearise(in_atlas)[2][..., 0].T
+        own = Likelihood(atlas, tries, settings).linearise(in_atlas)[1][..., 0].T
         to_own = np.zeros((len(fullest), 6, 6))
         to_own[:, :3, :3] = to_own[:, 3:, 3:] = fullest[:, :3, :3].mT
         centres = seen_from(fullest, target.mean(axis=0, keepdims=True))

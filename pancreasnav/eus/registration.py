@@ -17,7 +17,7 @@ from pancreasnav.eus.frame import Frame, checked_pose
 from pancreasnav.eus.icp import Clouds, icp_poses
 from pancreasnav.eus.likelihood import Likelihood
 from pancreasnav.eus.posterior import central_poses
-from pancreasnav.eus.registration_notes import notes_on
+from pancreasnav.eus.registration_notes import COLLINEAR, CONTRADICTORY, notes_on
 from pancreasnav.eus.registration_settings import RegistrationSettings
 from pancreasnav.eus.sampling import sample
 from pancreasnav.eus.tre import Target, plane_tre, sector_points, target_points, target_tre
@@ -37,13 +37,12 @@ def register(
     station: str | None = None,
     settings: RegistrationSettings | None = None,
     reference: ArrayLike | None = None,
-    sector: np.ndarray | None = None,
 ) -> Fit:
     """Register one frame, or several tracked ones together.
 
     `method="icp"` gives the pose of Bonmati et al.; its stated error still comes from the posterior.
     `station` says that the probe is in the "stomach" or the "duodenum". `reference` is the first frame's
-    true pose, which is only compared with. `sector` is from `sector_points`, for the errors on the plane.
+    true pose, which is only compared with.
     """
     if method not in METHODS:
         raise InputError(f"The method must be {' or '.join(map(repr, METHODS))}, not {method!r}.")
@@ -51,7 +50,7 @@ def register(
         raise InputError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
     settings = settings or RegistrationSettings()
     true_pose = None if reference is None else checked_pose(reference, "The reference pose")
-    sector = sector_points() if sector is None else sector
+    sector = sector_points(settings.sector_degrees, settings.depth_mm)
     evidence = Evidence(anatomy, frames)
     points = target_points(anatomy, target)
     atlas = Atlas(anatomy, evidence.names, station if settings.wall_contact else None)
@@ -59,33 +58,43 @@ def register(
     rng = np.random.default_rng(seed)
     [tries] = evidence.clicks.grouped(1)
     likelihood = Likelihood(atlas, tries, settings)
-    samples, weights = sample(likelihood, settings.effort, rng)
+    samples, weights = sample(likelihood, rng)
     if method == "icp":
         [pose] = icp_poses(Clouds(anatomy, evidence.names), evidence.clicks, np.random.default_rng(seed))
     else:
         [pose] = central_poses(atlas, samples, weights, points) @ tries.first_frames
 
     belief = Belief(likelihood, tries.first_frames[0], samples, weights, rng)
-    if line := evidence.line:
-        belief.free_turns(*line)
+    doubt = _apply_doubt(belief, evidence)
     p90_mm, plane_p90_mm = belief.p90s(pose, points, sector, settings.tissue_motion_mm)
     probability, rivals = belief.rivals(pose, points)
     fit = Fit(
         pose=pose,
         p90_mm=p90_mm,
         plane_p90_mm=plane_p90_mm,
-        undetermined=bool(line) or max(p90_mm, plane_p90_mm) > _USEFUL_MM,
+        undetermined=bool(doubt) or max(p90_mm, plane_p90_mm) > _USEFUL_MM,
         probability=probability,
         rivals=rivals,
         landmarks=_fitted_landmarks(evidence, belief, pose),
         frame_poses=evidence.frame_poses(pose),
         method=method,
-        notes=(),
+        notes=doubt,
     )
     if true_pose is not None:
         errors = float(plane_tre(pose, true_pose, sector)), float(target_tre(pose, true_pose, points))
         fit = replace(fit, true_error=TrueError(*errors))
-    return replace(fit, notes=notes_on(fit, anatomy, evidence, station, settings))
+    return replace(fit, notes=notes_on(fit, anatomy, station, settings))
+
+
+def _apply_doubt(belief: Belief, evidence: Evidence) -> tuple[str, ...]:
+    """Widen the belief where the clicks cannot bear it, and say why."""
+    if belief.contradictory:
+        belief.free_turns(evidence.points.mean(axis=0), None)
+        return (CONTRADICTORY,)
+    if line := evidence.line:
+        belief.free_turns(*line)
+        return (COLLINEAR,)
+    return ()
 
 
 def _fitted_landmarks(evidence: Evidence, belief: Belief, pose: np.ndarray) -> tuple[FittedLandmark, ...]:

@@ -4,28 +4,32 @@ from collections.abc import Iterator
 
 from pancreasnav.anatomy import Anatomy
 from pancreasnav.anatomy.vocabulary import label_of
-from pancreasnav.eus.evidence import Evidence
 from pancreasnav.eus.fit import Fit
 from pancreasnav.eus.naming import STATIONS, walls_of
 from pancreasnav.eus.registration_settings import RegistrationSettings
 
+COLLINEAR = (
+    "The pose is undetermined: the landmarks lie on one line, and the image could turn about it. "
+    "Click a structure away from that line, or add a second tracked frame."
+)
+CONTRADICTORY = (
+    "The pose is undetermined: no pose fits enough of the landmarks. Check their names, the image's scale, "
+    "the transducer's position and the station; for tracked frames, also the calibration and the tip's side."
+)
+
 
 def notes_on(
-    fit: Fit, anatomy: Anatomy, evidence: Evidence, station: str | None, settings: RegistrationSettings
+    fit: Fit, anatomy: Anatomy, station: str | None, settings: RegistrationSettings
 ) -> tuple[str, ...]:
-    notes = [*_on_doubt(fit, evidence), *_on_landmarks(fit, anatomy)]
+    """The fit's own notes, which are graver than any other doubt, and then the rest."""
+    notes = [*(fit.notes or _on_doubt(fit)), *_on_landmarks(fit, anatomy)]
     if settings.wall_contact and station is None:
         notes += _on_wall(anatomy)
     return tuple(dict.fromkeys(notes))
 
 
-def _on_doubt(fit: Fit, evidence: Evidence) -> Iterator[str]:
-    if evidence.line:
-        yield (
-            "The pose is undetermined: the landmarks lie on one line, and the image could turn about it. "
-            "Click a structure away from that line, or add a second tracked frame."
-        )
-    elif fit.undetermined:
+def _on_doubt(fit: Fit) -> Iterator[str]:
+    if fit.undetermined:
         yield (
             "The pose is undetermined: very different poses fit these landmarks. "
             "Click more structures, best of all vessels or ducts, or add a second tracked frame."

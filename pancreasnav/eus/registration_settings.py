@@ -1,9 +1,8 @@
 """What the registration assumes about clicks, tissue and tracking."""
 
 from dataclasses import dataclass
-from numbers import Real
 
-from pancreasnav.errors import InputError
+from pancreasnav.eus.ranges import check_ranges
 
 _RANGES = {
     "click_mm": (0.1, 20.0),
@@ -15,7 +14,7 @@ _RANGES = {
     "centring": (0.0, 0.99),
     "sector_degrees": (20.0, 360.0),
     "depth_mm": (10.0, 300.0),
-    "effort": (0.01, 20.0),
+    "effort": (0.005, 20.0),
 }
 
 
@@ -44,7 +43,4 @@ class RegistrationSettings:
     effort: float = 1.0
 
     def __post_init__(self) -> None:
-        for name, (low, high) in _RANGES.items():
-            value = getattr(self, name)
-            if not isinstance(value, Real) or not low <= float(value) <= high:
-                raise InputError(f"The setting {name} must be from {low:g} to {high:g}, not {value!r}.")
+        check_ranges(self, _RANGES)

@@ -6,17 +6,14 @@ import numpy as np
 
 from pancreasnav.eus import twists
 from pancreasnav.eus.centring import centring_weights
+from pancreasnav.eus.drawing import pick, resample, thin
 from pancreasnav.eus.likelihood import Likelihood
-from pancreasnav.eus.search import descend, fittest, pick, resample, scaled, search
+from pancreasnav.eus.search import descend, search
 
 _FREEDOM = 6  # of each bump's Student distribution
-BUMPS = 160
-DRAWS = 32
-CUTS = 1500
-ROUNDS = 2
-HEAT2 = 0.5
-WIDE = 1.0
-TEMPER = 0.7
+_ROUNDS, _BUMPS, _DRAWS = 3, 100, 30
+_TEMPER = 0.7
+_KEPT = 1600
 _PAIRS_AT_ONCE = 32_000
 
 
@@ -46,7 +43,8 @@ class Bumps:
         sums = []
         for start in range(0, duals.shape[-1], step):
             images = charts @ duals[..., start : start + step]
-            # With w the first image, the Student density is (w² / |images|²)⁶, and the uniform one w⁶.
+            # With w the first image, the Student density is (w² / |images|²)⁶ in twists, of which
+            # a uniform measure of poses holds a density w⁶.
             size = twists.dot(images, images)
             root = np.maximum(np.abs(images[0]) / size, 1e-5)
             cube = root * root * root
@@ -54,29 +52,35 @@ class Bumps:
         return np.concatenate(sums, axis=-1)[:, 0]
 
 
-def sample(likelihood: Likelihood, effort: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def sample(likelihood: Likelihood, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Poses (7, tries, n), and their weights (tries, n), which sum to one for each try."""
-    found, log_density = search(likelihood, effort, rng)
-    count = scaled(BUMPS, effort**0.5)
-    draws = scaled(DRAWS, effort**0.3)
-    centres = pick(found, fittest(log_density * HEAT2, min(count, found.shape[-1]), rng))
-    rounds = []
+    settings = likelihood.settings
+    count, draws = round(_BUMPS * settings.effort**0.55), round(_DRAWS * settings.effort**0.3)
+    poses, weights = _adaptive_sample(likelihood, search(likelihood, count, rng), draws, rng)
+    kept, weights = thin(weights, round(_KEPT * settings.effort**0.7), rng)
+    poses = pick(poses, kept)
+    if settings.centring:
+        weights = weights * centring_weights(likelihood, poses)
+    return poses, (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def _adaptive_sample(
+    likelihood: Likelihood, centres: np.ndarray, draws: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each round lays its bumps where the earlier ones found weight; every pose is weighed against all rounds."""
+    rounds: list[Bumps] = []
     poses = np.zeros((*centres.shape[:2], 0), np.float32)
     log_density = proposed = poses[0]
-    for number in range(ROUNDS):
-        _, gradient, information = likelihood.linearise(centres)
-        factors = twists.cholesky(information)
-        bumps = Bumps(twists.moved(centres, twists.solve(factors, gradient)), factors / WIDE)
+    for _ in range(_ROUNDS):
+        bumps = Bumps(*descend(likelihood, centres))
         drawn = bumps.draw(draws, rng)
-        earlier = sum((old.density(drawn) for old in rounds), np.zeros(drawn.shape[1:], np.float32))
+        earlier = sum((old.density(drawn) for old in rounds), np.zeros_like(drawn[0]))
+        rounds.append(bumps)
         poses = np.concatenate([poses, drawn], axis=-1)
         proposed = np.hstack([proposed, earlier]) + bumps.density(poses)
         log_density = np.hstack([log_density, likelihood.log_density(drawn)])
-        rounds.append(bumps)
         log_weights = log_density - np.log(proposed)
         weights = np.exp(np.maximum(log_weights - log_weights.max(axis=1, keepdims=True), -60))
-        centres = pick(poses, resample(weights**TEMPER, count, rng))
-    weights = np.minimum(weights, weights.mean(axis=1, keepdims=True) * weights.shape[1] ** 0.5)
-    poses = pick(poses, resample(weights, scaled(CUTS, effort**0.75), rng))
-    weights = centring_weights(likelihood, poses).astype(np.float32)
-    return poses, weights / weights.sum(axis=1, keepdims=True)
+        centres = pick(poses, resample(weights**_TEMPER, centres.shape[-1], rng))
+    # Truncation keeps one lucky draw in a bump's tail from taking all the weight.
+    return poses, np.minimum(weights, weights.mean(axis=1, keepdims=True) * weights.shape[1] ** 0.5)
