@@ -1,0 +1,47 @@
+"""Colour scales and their legends. All are safe for colour-blind readers."""
+
+from typing import Any
+
+import slicer
+
+Colour = tuple[float, float, float]
+
+VIRIDIS = "vtkMRMLColorTableNodeFileViridis.txt"
+BLUE_TO_RED = "vtkMRMLColorTableNodeFileDivergingBlueRed.txt"
+SERIES_COLOURS = [  # after Okabe and Ito
+    (0.0, 0.45, 0.70),
+    (0.90, 0.62, 0.0),
+    (0.0, 0.62, 0.45),
+    (0.84, 0.37, 0.0),
+    (0.34, 0.71, 0.91),
+    (0.80, 0.47, 0.65),
+    (0.0, 0.0, 0.0),
+    (0.6, 0.6, 0.6),
+]
+_POINT_DATA, _CELL_DATA = 0, 1
+
+
+def colour_by(
+    model: Any,
+    array_name: str,
+    limits: tuple[float, float],
+    title: str | None,
+    colour_node_id: str = VIRIDIS,
+    cells: bool = False,
+) -> Any:
+    """Colour a model by one of its arrays. With a title it gets a legend, which is returned."""
+    display = model.GetDisplayNode()
+    display.SetActiveScalar(array_name, _CELL_DATA if cells else _POINT_DATA)
+    display.SetAndObserveColorNodeID(colour_node_id)
+    display.SetScalarRangeFlag(display.UseManualScalarRange)
+    display.SetScalarRange(*limits)
+    display.SetScalarVisibility(True)
+    if title is None:
+        return None
+    legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(model)
+    legend.SetTitleText(title)
+    legend.SetLabelFormat("%.0f" if limits[1] - limits[0] >= 8 else "%.1f")
+    legend.SetSize(0.12, 0.5)
+    for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
+        text.SetFontSize(14)
+    return legend

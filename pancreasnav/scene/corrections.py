@@ -1,0 +1,100 @@
+"""What the user knows better than a segmentation node. It is kept beside the node, for both modules."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import slicer
+
+from pancreasnav.anatomy import Corrections
+from pancreasnav.anatomy.names import Naming, assign_roles
+from pancreasnav.scene.placement import reference_volume, to_vtk_matrix
+from pancreasnav.scene.segments import segments_in, term_of
+
+_KIND = "PancreasNavCorrections"
+
+
+def corrections_of(segmentation: Any) -> Corrections:
+    """The names and the trust. Scale and mirroring are a parent transform, and so are not repeated here."""
+    stored = _stored(segmentation)
+    return Corrections(stored.get("names", {}), trust_geometry=stored.get("trust_geometry", False))
+
+
+def naming_of(segmentation: Any) -> Naming:
+    """What each segment's name is taken for. No voxels are read, so empty segments count too."""
+    segments = {
+        (segment.GetName() or "").strip(): segment for segment in segments_in(segmentation.GetSegmentation())
+    }
+    terms = {name: term for name, segment in segments.items() if (term := term_of(segment))}
+    return assign_roles(list(segments), corrections_of(segmentation).names, terms)
+
+
+def set_corrections(
+    segmentation: Any, names: Mapping[str, str | None] | None = None, trust_geometry: bool | None = None
+) -> None:
+    """`names` maps segment names to structures, or to None to leave one out. What is not given stays."""
+    if names is not None:
+        _store(segmentation, names=dict(names))
+    if trust_geometry is not None:
+        _store(segmentation, trust_geometry=trust_geometry)
+
+
+def geometry_of(segmentation: Any) -> tuple[float, str | None]:
+    """The scale and the flip that `set_geometry` applied, while its transform is still in place."""
+    if _correcting_transform(segmentation) is None:
+        return 1.0, None
+    stored = _stored(segmentation)
+    return stored["scale"], stored["flip"]
+
+
+def set_geometry(
+    segmentation: Any, scale: float | tuple[float, float, float] = 1.0, flip: str | None = None
+) -> None:
+    """Correct a wrong header with a parent transform, so that the views show what is computed."""
+    matrix = Corrections(scale=scale, flip=flip).matrix
+    transform = _correcting_transform(segmentation)
+    moved = [segmentation]
+    volume = reference_volume(segmentation)
+    if volume is not None and volume.GetTransformNodeID() == segmentation.GetTransformNodeID():
+        moved.append(volume)
+    if transform is None:
+        name = f"{segmentation.GetName()} correction"
+        transform = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode", name)
+        transform.SetAndObserveTransformNodeID(segmentation.GetTransformNodeID())
+    _store(segmentation, scale=scale, flip=flip).SetNodeReferenceID("transform", transform.GetID())
+    transform.SetMatrixTransformToParent(to_vtk_matrix(matrix))
+    undone = np.array_equal(matrix, np.eye(4))
+    for node in moved:
+        node.SetAndObserveTransformNodeID(transform.GetTransformNodeID() if undone else transform.GetID())
+    if undone:
+        slicer.mrmlScene.RemoveNode(transform)
+
+
+def _correcting_transform(segmentation: Any) -> Any:
+    holder = _holder(segmentation)
+    transform = None if holder is None else holder.GetNodeReference("transform")
+    return transform if transform is segmentation.GetParentTransformNode() else None
+
+
+def _holder(segmentation: Any) -> Any:
+    for node in slicer.util.getNodesByClass("vtkMRMLScriptedModuleNode"):
+        if node.GetAttribute("ModuleName") == _KIND and node.GetNodeReference("segmentation") is segmentation:
+            return node
+    return None
+
+
+def _stored(segmentation: Any) -> dict[str, Any]:
+    holder = _holder(segmentation)
+    return {} if holder is None else json.loads(holder.GetParameter("json") or "{}")
+
+
+def _store(segmentation: Any, **values: object) -> Any:
+    holder = _holder(segmentation)
+    if holder is None:
+        holder = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScriptedModuleNode", _KIND)
+        holder.SetAttribute("ModuleName", _KIND)
+        holder.SetNodeReferenceID("segmentation", segmentation.GetID())
+    holder.SetParameter("json", json.dumps(_stored(segmentation) | values))
+    segmentation.Modified()
+    return holder

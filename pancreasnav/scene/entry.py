@@ -1,0 +1,42 @@
+"""What a module's entry file runs as Slicer starts. Nothing heavy is imported until it is used."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+import slicer
+
+_SAMPLE_CATEGORY = "PancreasNav"
+
+
+def export_lazily(namespace: dict[str, Any], homes: Mapping[str, str]) -> None:
+    """Let Slicer and unittest find each class in the entry file, though it lives in the named module."""
+
+    def find(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {namespace['__name__']!r} has no attribute {name!r}")
+        return getattr(import_module(homes[name]), name)
+
+    namespace["__getattr__"] = find
+    namespace["__dir__"] = lambda: [*namespace, *homes]
+
+
+def register_sample(name: str, thumbnail: str, starter: str) -> None:
+    """List a sample in Sample Data. `starter` is "module:function", which returns the `Job` that makes it."""
+    module, function = starter.split(":")
+
+    def register() -> None:
+        if not hasattr(slicer.modules, "sampledata"):
+            return
+        from SampleData import SampleDataLogic
+
+        SampleDataLogic.registerCustomSampleDataSource(
+            category=_SAMPLE_CATEGORY,
+            sampleName=name,
+            uris=[],
+            fileNames=[],
+            thumbnailFileName=thumbnail,
+            customDownloader=lambda source: getattr(import_module(module), function)().wait(),
+        )
+
+    slicer.app.connect("startupCompleted()", register)

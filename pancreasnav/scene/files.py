@@ -1,0 +1,33 @@
+"""Loading what Slicer itself cannot: folders of masks, label maps with their names, and RTSTRUCTs."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import slicer
+
+from pancreasnav.io.atomic import PathLike
+from pancreasnav.io.contents import Contents
+from pancreasnav.io.files import stem_of
+from pancreasnav.io.labels import Labels
+from pancreasnav.scene import tasks
+from pancreasnav.scene.job import Job
+from pancreasnav.scene.placement import scan_identity
+from pancreasnav.scene.writing import add_contents
+
+
+def start_loading(path: PathLike, labels: Labels | None = None) -> Job:
+    """The job gives a segmentation node with the file's own names, from anything `read_anatomy` reads."""
+    path = Path(path).absolute()
+    name = stem_of(path.parent if path.name == "segmentations" else path)
+    return Job(partial(tasks.contents_at, path, labels), then=partial(_add, name))
+
+
+def _add(name: str, contents: Contents) -> Any:
+    volumes = slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode") if contents.image_id else []
+    scan = next((volume for volume in volumes if scan_identity(volume)[1] == contents.image_id), None)
+    node = add_contents(contents, slicer.mrmlScene.GenerateUniqueName(name), scan)
+    node.GetDisplayNode().SetOpacity2DFill(0.1)
+    if scan is not None:
+        node.SetAndObserveTransformNodeID(scan.GetTransformNodeID())
+    return node

@@ -1,0 +1,202 @@
+"""The frame of both modules: a logic with a typed parameter node, and a widget with a tab for each panel."""
+
+from typing import Any, ClassVar, TypeVar
+
+import qt
+import slicer
+from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic, ScriptedLoadableModuleWidget
+from slicer.util import VTKObservationMixin
+from vtkmodules.vtkCommonCore import vtkCommand
+
+from pancreasnav.scene.job import cancel_all
+from pancreasnav.scene.reading import forget_readings
+from pancreasnav.scene.widgets import Action, Message
+
+_SEGMENTATION_EVENTS = (
+    slicer.vtkSegmentation.SourceRepresentationModified,
+    slicer.vtkSegmentation.SegmentAdded,
+    slicer.vtkSegmentation.SegmentRemoved,
+    slicer.vtkSegmentation.SegmentModified,
+)
+
+
+class ModuleLogic(ScriptedLoadableModuleLogic):
+    parameters_class: ClassVar[Any]
+
+    def getParameterNode(self) -> Any:
+        return self.parameters_class(super().getParameterNode())
+
+
+class Panel:
+    """One tab. The window title of its `.ui` file is the tab's text."""
+
+    ui_file: ClassVar[str]
+
+    def __init__(self, module: "ModuleWidget") -> None:
+        self.module, self.logic = module, module.logic
+        self.widget = slicer.util.loadUI(module.resourcePath(f"UI/{self.ui_file}"))
+        self.ui = slicer.util.childWidgetVariables(self.widget)
+        self.widget.setMRMLScene(slicer.mrmlScene)
+        for child in vars(self.ui).values():
+            if child.inherits("qMRMLNodeComboBox"):
+                child.setMRMLScene(slicer.mrmlScene)
+
+    @property
+    def parameters(self) -> Any:
+        return self.module.parameters or self.logic.getParameterNode()
+
+    def setup(self) -> None:
+        """Connect the widgets, once."""
+
+    def refresh(self) -> None:
+        """Show the scene's present state."""
+
+    def enter(self) -> None:
+        """The tab has come into view."""
+
+    def exit(self) -> None:
+        """The tab has gone out of view."""
+
+    def reset(self) -> None:
+        """Forget a scene that was closed or loaded over."""
+
+
+SomePanel = TypeVar("SomePanel", bound=Panel)
+
+
+class ModuleWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
+    logic_class: ClassVar[type[ModuleLogic]]
+    panel_classes: ClassVar[tuple[type[Panel], ...]]
+    header_class: ClassVar[type[Panel] | None] = None  # stands above the tabs, and is refreshed before them
+
+    def __init__(self, parent: Any = None) -> None:
+        ScriptedLoadableModuleWidget.__init__(self, parent)
+        VTKObservationMixin.__init__(self)
+        self.logic: Any = self.logic_class()
+        self.parameters: Any = None
+        self.panels: list[Panel] = []
+        self.header: Panel | None = None
+        self._shown: Panel | None = None
+        self._bindings: list[int] = []
+
+    def setup(self) -> None:
+        ScriptedLoadableModuleWidget.setup(self)
+        self.tabs, self.message = qt.QTabWidget(), Message(qt.QLabel(self.parent))
+        self.layout.addWidget(self.message.label)
+        self.layout.addWidget(self.tabs)
+        self._timer = qt.QTimer(self.parent)
+        self._timer.singleShot = True
+        self._timer.connect("timeout()", self._refresh_now)
+        self.panels = [panel_class(self) for panel_class in self.panel_classes]
+        for panel in self.panels:
+            self.tabs.addTab(panel.widget, panel.widget.windowTitle)
+        if self.header_class is not None:
+            self.header = self.header_class(self)
+            self.layout.insertWidget(self.layout.indexOf(self.message.label), self.header.widget)
+            self.panels.append(self.header)
+        for panel in self.panels:
+            panel.setup()
+        self.tabs.connect("currentChanged(int)", self._follow_tab)
+        scene = slicer.mrmlScene
+        for event in (scene.StartCloseEvent, scene.StartImportEvent):
+            self.addObserver(scene, event, self._unbind)
+        for event in (scene.EndCloseEvent, scene.EndImportEvent):
+            self.addObserver(scene, event, self._start_afresh)
+        for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent):
+            self.addObserver(scene, event, self._node_list_changed)
+
+    def cleanup(self) -> None:
+        cancel_all()
+        self._unbind()
+        self._timer.stop()
+        self.removeObservers()
+
+    def enter(self) -> None:
+        self._bind()
+
+    def exit(self) -> None:
+        self._unbind()
+
+    def panel(self, panel_class: type[SomePanel]) -> SomePanel:
+        return next(panel for panel in self.panels if isinstance(panel, panel_class))
+
+    def show_panel(self, panel_class: type[SomePanel]) -> SomePanel:
+        panel = self.panel(panel_class)
+        self.tabs.currentIndex = self.panels.index(panel)
+        return panel
+
+    def refresh(self, *_event: object) -> None:
+        """Refresh the shown panel soon, once however often this is asked."""
+        if self.parameters is not None:
+            self._timer.start(0)
+
+    def _node_list_changed(self, *_event: object) -> None:
+        self.refresh()
+
+    def _bind(self) -> None:
+        if self.parameters is not None:
+            return
+        self.parameters = self.logic.getParameterNode()
+        self._bindings = [self.parameters.connectGui(panel.ui) for panel in self.panels]
+        self._follow_tab()
+
+    def _unbind(self, *_event: object) -> None:
+        if self.parameters is None:
+            return
+        self._show(None)
+        for binding in self._bindings:
+            self.parameters.disconnectGui(binding)
+        self.parameters = None
+        self._observe([])
+
+    def _start_afresh(self, *_event: object) -> None:
+        if slicer.mrmlScene.IsImporting() or slicer.mrmlScene.IsClosing():
+            return
+        forget_readings()
+        for panel in self.panels:
+            for action in vars(panel).values():
+                if isinstance(action, Action):
+                    action.message.clear()
+            panel.reset()
+        # Node selectors catch up with the scene only after its other observers have run.
+        qt.QTimer.singleShot(0, self._bind_if_entered)
+
+    def _bind_if_entered(self) -> None:
+        if self.parent.isEntered and not slicer.mrmlScene.IsBatchProcessing():
+            self._bind()
+
+    def _follow_tab(self, *_index: int) -> None:
+        current = self.panels[self.tabs.currentIndex]
+        for panel in self.panels[: self.tabs.count]:  # or else the largest page sets the size
+            policy = qt.QSizePolicy.Preferred if panel is current else qt.QSizePolicy.Ignored
+            panel.widget.setSizePolicy(policy, policy)
+        if self.parameters is not None:
+            self._show(current)
+            self._refresh_now()
+
+    def _show(self, panel: Panel | None) -> None:
+        earlier, self._shown = self._shown, panel
+        with self.message.catching():
+            if earlier is not None:
+                earlier.exit()
+            if panel is not None:
+                panel.enter()
+
+    def _refresh_now(self) -> None:
+        if self._shown is None:
+            return
+        node, roles = self.parameters.parameterNode, list[str]()
+        node.GetNodeReferenceRoles(roles)
+        self._observe([node, *filter(None, map(node.GetNodeReference, roles))])
+        self.message.clear()
+        for panel in filter(None, (self.header, self._shown)):
+            with self.message.catching():
+                panel.refresh()
+
+    def _observe(self, nodes: list[Any]) -> None:
+        self.removeObservers(self.refresh)
+        for node in set(nodes):
+            events = [vtkCommand.ModifiedEvent, slicer.vtkMRMLTransformableNode.TransformModifiedEvent]
+            events += _SEGMENTATION_EVENTS if node.IsA("vtkMRMLSegmentationNode") else ()
+            for event in events:
+                self.addObserver(node, event, self.refresh)

@@ -1,0 +1,115 @@
+"""Nodes as the library's own types, in world coordinates."""
+
+import hashlib
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from vtkmodules.util.numpy_support import vtk_to_numpy
+
+from pancreasnav.anatomy import Anatomy, Corrections
+from pancreasnav.errors import InputError
+from pancreasnav.geometry import Image, Mask
+from pancreasnav.io.contents import Contents
+from pancreasnav.scene.corrections import corrections_of
+from pancreasnav.scene.placement import SIMULATED_ATTRIBUTE, scan_identity, volume_grid, world_matrix
+from pancreasnav.scene.segments import REFERENCE_GEOMETRY, read_segments, segments_in, term_of
+
+_MOST_REMEMBERED = 6
+
+
+def anatomy_of(node: Any) -> Anatomy:
+    """A segmentation node's structures; the same object until the node, its place or its names change."""
+    try:
+        return _reading(node).anatomy
+    except InputError as error:
+        raise InputError(f"{node.GetName()}: {error}") from error
+
+
+def contents_of(node: Any, placed_by: Any = None) -> Contents:
+    """A segmentation node's shapes. A sequence's items take their transform from the node `placed_by`."""
+    matrix = world_matrix(placed_by or node)
+    segments, grid = read_segments(node)
+    frame, image = scan_identity(node)
+    if frame and not np.allclose(matrix, np.eye(4)):
+        frame += f" moved by {_rounded(matrix).tolist()}"
+    return Contents(
+        [replace(segment, shape=segment.shape.transformed(matrix)) for segment in segments],
+        None if grid is None else grid.transformed(matrix),
+        frame_of_reference=frame,
+        image_id=image,
+        simulated=node.GetAttribute(SIMULATED_ATTRIBUTE) == "1",
+    )
+
+
+def image_of(volume: Any) -> Image:
+    """A scalar volume's values, which are shared with the node and not copied."""
+    grid = volume_grid(volume).transformed(world_matrix(volume))
+    values = vtk_to_numpy(volume.GetImageData().GetPointData().GetScalars())
+    if values.ndim > 1:
+        raise InputError(f"{volume.GetName()!r} is in colour. Choose a volume of grey values.")
+    return Image(values.reshape(grid.shape, order="F"), grid.affine)
+
+
+def fingerprint(*nodes: Any) -> str:
+    """Changes with a segmentation's shapes, names or place, and outlasts saving and loading the scene."""
+    return " ".join("-" if node is None else _reading(node).fingerprint for node in nodes)
+
+
+def forget_readings() -> None:
+    _readings.clear()
+
+
+class _Reading:
+    def __init__(self, stamp: object, contents: Contents, corrections: Corrections) -> None:
+        self.stamp, self.contents, self.corrections = stamp, contents, corrections
+
+    @cached_property
+    def anatomy(self) -> Anatomy:
+        return self.contents.assembled(self.corrections, every_name_required=False)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(repr(sorted(self.corrections.names.items())).encode())
+        for segment in self.contents.segments:
+            shape = segment.shape
+            digest.update(segment.name.encode(errors="replace"))
+            if not isinstance(shape, Mask):
+                digest.update(_rounded(shape.centroid, shape.area**0.5) if len(shape.triangles) else b"")
+            elif shape.voxels.size:
+                digest.update(np.packbits(shape.voxels.ravel(order="F")))
+                digest.update(_rounded(shape.grid.corners))
+        return digest.hexdigest()[:16]
+
+
+_readings: dict[str, _Reading] = {}
+
+
+def _reading(node: Any) -> _Reading:
+    if node is None or not node.IsA("vtkMRMLSegmentationNode"):
+        raise InputError("A segmentation node is needed. Convert a label map to one in the Data module.")
+    corrections = corrections_of(node)
+    stamp = (_shapes_stamp(node), world_matrix(node).tobytes(), scan_identity(node), corrections)
+    reading = _readings.pop(node.GetID(), None)
+    if reading is None or reading.stamp != stamp:
+        reading = _Reading(stamp, contents_of(node), corrections)
+    _readings[node.GetID()] = reading
+    if len(_readings) > _MOST_REMEMBERED:
+        del _readings[next(iter(_readings))]
+    return reading
+
+
+def _shapes_stamp(node: Any) -> list[object]:
+    segmentation = node.GetSegmentation()
+    stamp: list[object] = [segmentation.GetConversionParameter(REFERENCE_GEOMETRY)]
+    for segment in segments_in(segmentation):
+        data = segment.GetRepresentation(segmentation.GetSourceRepresentationName())
+        modified = None if data is None else data.GetMTime()
+        stamp.append((segment.GetName(), term_of(segment), segment.GetLabelValue(), modified))
+    return stamp
+
+
+def _rounded(*values: Any) -> np.ndarray:
+    """Hundredths, with steps that fall between the round numbers that headers hold."""
+    return np.floor(np.concatenate([np.ravel(value) for value in values]) * 100 + 1 / np.pi).astype(np.int64)

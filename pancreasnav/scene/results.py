@@ -1,0 +1,155 @@
+"""A job's nodes, kept together in a subject-hierarchy folder and replaced together."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import slicer
+
+from pancreasnav.errors import InputError
+
+_FORMAT = 1
+_OWNED, _FOLDER_ATTRIBUTE = "owned", "PancreasNav.Results"
+_KEPT_WITH_THEIR_DATA = ("vtkMRMLDisplayNode", "vtkMRMLStorageNode", "vtkMRMLSubjectHierarchyNode")
+
+
+class NewResult(dict[str, Any]):
+    """Nodes by role, and `data` for whatever JSON can hold."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.data: dict[str, Any] = {}
+
+
+class Results:
+    """All state is in the scene. A node that the user drags out of the folder is theirs, and stays."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._tag = "PancreasNav" + "".join(filter(str.isalnum, name.title()))
+
+    def __getitem__(self, role: str) -> Any:
+        record = self._record()
+        return None if record is None else record.GetNodeReference(_reference_role(role))
+
+    @property
+    def data(self) -> dict[str, Any]:
+        record = self._record()
+        if record is None or not record.GetParameter("json"):
+            return {}
+        if int(record.GetParameter("format")) > _FORMAT:
+            raise InputError("A newer PancreasNav made this scene's results. Upgrade to use them.")
+        return json.loads(record.GetParameter("json"))
+
+    def update(self, **values: object) -> None:
+        text = json.dumps(self.data | values)
+        record = self._record() or self._new_record()
+        record.SetParameter("format", str(_FORMAT))
+        record.SetParameter("json", text)
+
+    @contextmanager
+    def replacing(self) -> Iterator[NewResult]:
+        """Every node added in the block joins the new result; if the block fails, the old one stays."""
+        with _all_or_nothing() as (new, added):
+            yield new
+        self._remove_nodes()
+        self._adopt(new, added)
+
+    @contextmanager
+    def adding(self) -> Iterator[NewResult]:
+        with _all_or_nothing() as (new, added):
+            yield new
+        self._adopt(new, added)
+
+    def clear(self) -> None:
+        self._remove_nodes()
+        hierarchy, folder = slicer.mrmlScene.GetSubjectHierarchyNode(), self._folder()
+        if folder and not hierarchy.GetNumberOfItemChildren(folder):
+            hierarchy.RemoveItem(folder)
+
+    def set_visible(self, visible: bool) -> None:
+        """Show or hide the result's models, markups and segmentations."""
+        for node in self._nodes():
+            if node.IsA("vtkMRMLDisplayableNode") and not node.IsA("vtkMRMLVolumeNode"):
+                node.SetDisplayVisibility(visible)
+
+    def _adopt(self, new: NewResult, added: list[Any]) -> None:
+        self.update(**new.data)
+        record, hierarchy = self._record(), slicer.mrmlScene.GetSubjectHierarchyNode()
+        folder = self._folder()
+        if not folder:
+            folder = hierarchy.CreateFolderItem(hierarchy.GetSceneItemID(), self.name)
+            hierarchy.SetItemAttribute(folder, _FOLDER_ATTRIBUTE, self._tag)
+        for node in added:
+            record.AddNodeReferenceID(_OWNED, node.GetID())
+            if item := hierarchy.GetItemByDataNode(node):
+                hierarchy.SetItemParent(item, folder)
+            elif node.IsA("vtkMRMLDisplayableNode"):  # the application lists nodes late during a batch
+                hierarchy.CreateItem(folder, node)
+        for role, node in new.items():
+            record.SetNodeReferenceID(_reference_role(role), None if node is None else node.GetID())
+
+    def _remove_nodes(self) -> None:
+        hierarchy, folder = slicer.mrmlScene.GetSubjectHierarchyNode(), self._folder()
+        for node in self._nodes():
+            item = hierarchy.GetItemByDataNode(node)
+            if not item or hierarchy.GetItemParent(item) == folder:
+                remove_node(node)
+        if record := self._record():
+            record.RemoveNodeReferenceIDs(None)
+            record.UnsetAllParameters()
+
+    def _nodes(self) -> list[Any]:
+        record = self._record()
+        count = 0 if record is None else record.GetNumberOfNodeReferences(_OWNED)
+        return [node for index in range(count) if (node := record.GetNthNodeReference(_OWNED, index))]
+
+    def _folder(self) -> int:
+        hierarchy, items = slicer.mrmlScene.GetSubjectHierarchyNode(), list[int]()
+        hierarchy.GetItemChildren(hierarchy.GetSceneItemID(), items, True)
+        return next((i for i in items if hierarchy.GetItemAttribute(i, _FOLDER_ATTRIBUTE) == self._tag), 0)
+
+    def _record(self) -> Any:
+        return slicer.mrmlScene.GetSingletonNode(self._tag, "vtkMRMLScriptedModuleNode")
+
+    def _new_record(self) -> Any:
+        record = slicer.vtkMRMLScriptedModuleNode()
+        record.SetSingletonTag(self._tag)
+        record.SetName(self._tag)
+        return slicer.mrmlScene.AddNode(record)
+
+
+def remove_node(node: Any) -> None:
+    """Take a node out of the scene with its display and storage nodes."""
+    helpers = []
+    if node.IsA("vtkMRMLDisplayableNode"):
+        helpers += [node.GetNthDisplayNode(index) for index in range(node.GetNumberOfDisplayNodes())]
+    if node.IsA("vtkMRMLStorableNode"):
+        helpers.append(node.GetStorageNode())
+    for each in (node, *helpers):
+        if each is not None and slicer.mrmlScene.IsNodePresent(each):
+            slicer.mrmlScene.RemoveNode(each)
+
+
+@contextmanager
+def _all_or_nothing() -> Iterator[tuple[NewResult, list[Any]]]:
+    before = {node.GetID() for node in slicer.mrmlScene.GetNodes()}
+    new, added, whole = NewResult(), list[Any](), False
+    try:
+        yield new, added
+        json.dumps(new.data)
+        whole = True
+    finally:
+        added += [n for n in slicer.mrmlScene.GetNodes() if n.GetID() not in before and _stands_alone(n)]
+        for node in [] if whole else added:
+            remove_node(node)
+
+
+def _stands_alone(node: Any) -> bool:
+    return not node.GetSingletonTag() and not any(map(node.IsA, _KEPT_WITH_THEIR_DATA))
+
+
+def _reference_role(role: str) -> str:
+    """Roles are written into the scene's XML between colons and semicolons."""
+    return "role_" + "".join(c if c.isascii() and c.isalnum() else f"_{ord(c):x}_" for c in role)

@@ -1,0 +1,96 @@
+"""The shapes in a segmentation node, before any parent transform and before their names are understood."""
+
+from typing import Any
+
+import numpy as np
+import slicer
+from vtkmodules.util.numpy_support import vtk_to_numpy
+from vtkmodules.vtkCommonCore import reference
+from vtkmodules.vtkCommonMath import vtkMatrix4x4
+from vtkmodules.vtkFiltersCore import vtkTriangleFilter
+
+from pancreasnav.anatomy import Segment
+from pancreasnav.errors import InputError
+from pancreasnav.geometry import Grid, Mask, Surface
+from pancreasnav.geometry.polydata import from_polydata, run_filter
+from pancreasnav.io.closing import closed
+from pancreasnav.io.runs import Runs, runs_of
+from pancreasnav.io.terminology import terminology_words
+from pancreasnav.scene.placement import to_array
+
+LABELMAP, CLOSED_SURFACE = "Binary labelmap", "Closed surface"
+REFERENCE_GEOMETRY = "Reference image geometry"
+
+
+def segments_in(segmentation: Any) -> list[Any]:
+    return [segmentation.GetNthSegment(index) for index in range(segmentation.GetNumberOfSegments())]
+
+
+def term_of(segment: Any) -> str | None:
+    entry = reference("")
+    return terminology_words(str(entry)) if segment.GetTag("TerminologyEntry", entry) else None
+
+
+def read_segments(node: Any) -> tuple[list[Segment], Grid | None]:
+    """Each segment from its source representation, and the scan's grid where it is known."""
+    segmentation = node.GetSegmentation()
+    segments, scan = segments_in(segmentation), _reference_grid(segmentation)
+    shapes: list[Mask] | list[Surface]
+    if segmentation.GetSourceRepresentationName() == CLOSED_SURFACE:
+        shapes = [_surface(segment) for segment in segments]
+    else:
+        shapes, own = _masks(_with_labelmaps(node), node.GetName())
+        scan = scan if own is None or (scan is not None and scan.offset_of(own) is not None) else own
+    pairs = zip(segments, shapes, strict=True)
+    return [Segment(segment.GetName() or "", shape, term_of(segment)) for segment, shape in pairs], scan
+
+
+def _with_labelmaps(node: Any) -> Any:
+    """The node's segmentation, or a converted copy, since a conversion would alter the input."""
+    source = node.GetSegmentation().GetSourceRepresentationName()
+    if source == LABELMAP:
+        return node.GetSegmentation()
+    copy = slicer.vtkSegmentation()
+    copy.DeepCopy(node.GetSegmentation())
+    if not copy.CreateRepresentation(LABELMAP, True):
+        raise InputError(
+            f"This Slicer cannot convert the {source.lower()} of {node.GetName()!r}. "
+            "Install the extension that made it, or load the original file with the button beside it."
+        )
+    return copy
+
+
+def _masks(segmentation: Any, source: str) -> tuple[list[Mask], Grid | None]:
+    layers: dict[Any, Runs] = {}
+    masks = []
+    for segment in segments_in(segmentation):
+        image = segment.GetRepresentation(LABELMAP)
+        if image is None or image.IsEmpty() or image.GetPointData().GetScalars() is None:
+            masks.append(Mask(np.zeros((0, 0, 0), bool), np.eye(4)))
+            continue
+        if image not in layers:
+            grid = _grid_of(image)
+            values = vtk_to_numpy(image.GetPointData().GetScalars()).reshape(grid.shape, order="F")
+            layers[image] = runs_of(values, grid.affine, repr(source))
+        masks.append(layers[image].mask([segment.GetLabelValue()]))
+    return masks, next((runs.grid for runs in layers.values()), None)
+
+
+def _surface(segment: Any) -> Surface:
+    polydata = segment.GetRepresentation(CLOSED_SURFACE)
+    if polydata is None:
+        return Surface(np.empty((0, 3)), np.empty((0, 3)))
+    surface = from_polydata(run_filter(vtkTriangleFilter(), polydata))
+    return closed(surface, repr(segment.GetName())) if len(surface.triangles) else surface
+
+
+def _reference_grid(segmentation: Any) -> Grid | None:
+    text, image = segmentation.GetConversionParameter(REFERENCE_GEOMETRY), slicer.vtkOrientedImageData()
+    known = text and slicer.vtkSegmentationConverter.DeserializeImageGeometry(text, image, False)
+    return _grid_of(image) if known and not image.IsEmpty() else None
+
+
+def _grid_of(image: Any) -> Grid:
+    matrix = vtkMatrix4x4()
+    image.GetImageToWorldMatrix(matrix)
+    return Grid((1, 1, 1), to_array(matrix)).block(image.GetExtent()[::2], image.GetDimensions())

@@ -1,0 +1,71 @@
+"""What both modules' self-tests share: real mouse clicks, waiting, and a saved scene."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import qt
+import slicer
+from slicer.ScriptedLoadableModule import ScriptedLoadableModuleTest
+
+from pancreasnav.scene.widgets import Action
+
+
+def settle(milliseconds: int = 30) -> None:
+    """Let timers fire and panels refresh."""
+    loop = qt.QEventLoop()
+    qt.QTimer.singleShot(milliseconds, loop.quit)
+    loop.exec_()
+    slicer.app.processEvents()
+
+
+def click(widget: Any, position: Any = None) -> None:
+    """Press and release the left button on a widget, at its centre unless a QPoint is given."""
+    settle()
+    if not (widget.visible and widget.enabled):
+        raise AssertionError(f"{widget.objectName or widget} is hidden or disabled.")
+    point = qt.QPointF(position or widget.rect.center())
+    left, plain = qt.Qt.LeftButton, qt.Qt.NoModifier
+    for kind, held in ((qt.QEvent.MouseButtonPress, left), (qt.QEvent.MouseButtonRelease, qt.Qt.NoButton)):
+        qt.QApplication.sendEvent(widget, qt.QMouseEvent(kind, point, left, held, plain))
+    settle()
+
+
+def click_row(table: Any, row: int) -> None:
+    table.scrollToItem(table.item(row, 0))
+    click(table.viewport(), table.visualItemRect(table.item(row, 0)).center())
+
+
+def press(action: Action) -> None:
+    """Click an action's button and wait for its job; a refusal is raised."""
+    click(action.button)
+    if action.job is not None:
+        action.job.wait()
+    settle()
+
+
+class SelfTest(ScriptedLoadableModuleTest):
+    settle, click = staticmethod(settle), staticmethod(click)
+    click_row, press = staticmethod(click_row), staticmethod(press)
+
+    def setUp(self) -> None:
+        slicer.mrmlScene.Clear()
+        settle()
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory(prefix="pancreasnav é ")))
+
+    def runTest(self) -> None:
+        for name in sorted(name for name in dir(self) if name.startswith("test_")):
+            try:
+                self.setUp()
+                getattr(self, name)()
+            finally:
+                self.doCleanups()
+        self.delayDisplay("Tests passed")
+
+    def reopen_scene(self) -> None:
+        bundle = str(self.folder / "scene.mrb")
+        self.assertTrue(slicer.util.saveScene(bundle))
+        slicer.mrmlScene.Clear()
+        settle()
+        slicer.util.loadScene(bundle)
+        settle()

@@ -1,0 +1,27 @@
+"""Work that both modules hand to a `Job`. It runs without Slicer."""
+
+from pathlib import Path
+
+from pancreasnav import phantom
+from pancreasnav.anatomy import Anatomy
+from pancreasnav.geometry import Image, Mask
+from pancreasnav.io.contents import Contents
+from pancreasnav.io.files import existing
+from pancreasnav.io.labels import Labels, read_labels
+from pancreasnav.io.segmentation import read_contents
+
+
+def phantom_with_ct() -> tuple[Anatomy, Image]:
+    anatomy = phantom.patient(seed=0)
+    return anatomy, phantom.ct(anatomy)
+
+
+def contents_at(path: Path, labels: Labels | None) -> Contents:
+    """Empty structures are left out: a folder of masks may hold a hundred."""
+    contents = read_contents(existing(path), read_labels(labels))
+    contents.segments = [
+        segment
+        for segment in contents.segments
+        if not isinstance(segment.shape, Mask) or segment.shape.voxels.any()
+    ] or contents.segments
+    return contents

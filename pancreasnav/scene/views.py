@@ -1,0 +1,49 @@
+"""Turning the application's views to a result."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import ctk
+import slicer
+
+
+def show_layout(name: str) -> None:
+    """`name` completes one of Slicer's `SlicerLayout...View` constants, such as "FourUp" or "OneUp3D"."""
+    if manager := slicer.app.layoutManager():
+        manager.setLayout(getattr(slicer.vtkMRMLLayoutNode, f"SlicerLayout{name}View"))
+
+
+def show_volume(volume: Any) -> None:
+    if slicer.app.layoutManager():
+        slicer.util.setSliceViewerLayers(background=volume, foreground=None, label=None, fit=True)
+
+
+def jump_to(point: Sequence[float], field_mm: float | None = None) -> None:
+    """Centre every slice view on the point, showing `field_mm` across its shorter side if given."""
+    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+        if field_mm is not None:
+            width, height, depth = view.GetFieldOfView()
+            scale = field_mm / min(width, height)
+            view.SetFieldOfView(width * scale, height * scale, depth)
+        view.SetSliceOrigin(0, 0, 0)
+        view.JumpSliceByCentering(*point)
+
+
+def look_from_front(centre: Sequence[float] | None = None, field_mm: float = 300.0) -> None:
+    """Face the patient in the 3D view: at a field round the centre, or else at all that is shown."""
+    manager = slicer.app.layoutManager()
+    if not manager or not manager.threeDViewCount:
+        return
+    view = manager.threeDWidget(0).threeDView()
+    view.mrmlViewNode().SetBoxVisible(False)
+    view.mrmlViewNode().SetAxisLabelsVisible(False)
+    view.mrmlViewNode().SetOrientationMarkerType(slicer.vtkMRMLAbstractViewNode.OrientationMarkerTypeHuman)
+    view.rotateToViewAxis(ctk.ctkAxesWidget.Anterior)
+    if centre is None:
+        view.resetFocalPoint()
+        view.resetCamera()
+        return
+    camera = view.cameraNode()
+    camera.SetFocalPoint(*centre)
+    camera.SetPosition(centre[0], centre[1] + 2 * field_mm, centre[2])
+    camera.ResetClippingRange()
