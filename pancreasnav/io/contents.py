@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 
 from pancreasnav.anatomy import Anatomy, Corrections, Segment, assemble
+from pancreasnav.anatomy.assembly import name_segments
+from pancreasnav.anatomy.names import Naming
 from pancreasnav.geometry import Grid
 
 
@@ -26,3 +28,6 @@ class Contents:
             simulated=self.simulated,
             every_name_required=every_name_required,
         )
+
+    def naming(self, corrections: Corrections) -> Naming:
+        return name_segments(self.segments, corrections)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +30,15 @@ def suffix_of(path: Path) -> str:
 
 def stem_of(path: Path) -> str:
     return path.name if path.is_dir() else _SUFFIX.sub("", path.name)
+
+
+def is_dicom(path: Path) -> bool:
+    """DICOM files often have no suffix, or a UID that looks like one."""
+    if path.suffix.lower() == ".dcm":
+        return True
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(132)[128:] == b"DICM"
+    return False
 
 
 def existing(path: PathLike) -> Path:
@@ -84,7 +93,7 @@ def read_text(path: Path) -> str:
         return str(decoded)
 
 
-def check_grid_size(path: Path, shape: tuple[int, ...]) -> None:
+def check_grid_size(path: object, shape: tuple[int, ...]) -> None:
     """Refuse a grid from its header, before anything is allocated."""
     if min(shape) < 1:
         raise InputError(f"{path} has no voxels: its header gives the size {shape}. Export it again.")

@@ -26,10 +26,8 @@ class ItkFile:
 
     def layers(self) -> np.ndarray:
         """The voxels, indexed [layer, i, j, k]."""
-        with reading(self.path, _kind(self.path)):
-            image = self.reader.Execute()
-        values = np.asarray(_Owned(image)).T
-        if image.GetNumberOfComponentsPerPixel() > 1:
+        values = read_voxels(self.reader, self.path).T
+        if self.reader.GetNumberOfComponents() > 1:
             return values
         return np.moveaxis(values.reshape(*self.grid.shape, -1, order="F"), 3, 0)
 
@@ -44,7 +42,7 @@ class _Owned:
         self.__array_interface__ = sitk.GetArrayViewFromImage(image).__array_interface__
 
 
-def open_itk(path: Path) -> ItkFile:
+def read_header(path: Path) -> Any:
     import SimpleITK as sitk
 
     with reading(path, _kind(path)):
@@ -53,6 +51,17 @@ def open_itk(path: Path) -> ItkFile:
         reader.SetFileName(str(path))
         reader.ReadImageInformation()
     check_grid_size(path, (*reader.GetSize(), reader.GetNumberOfComponents()))
+    return reader
+
+
+def read_voxels(reader: Any, path: Path) -> np.ndarray:
+    """In SimpleITK's order, with the last axis first."""
+    with reading(path, _kind(path)):
+        return np.asarray(_Owned(reader.Execute()))
+
+
+def open_itk(path: Path) -> ItkFile:
+    reader = read_header(path)
     if (axes := reader.GetDimension()) < 3:
         raise InputError(f"{path} is a flat picture. Give a three-dimensional volume.")
     steps = np.reshape(reader.GetDirection(), (axes, axes)) * reader.GetSpacing()

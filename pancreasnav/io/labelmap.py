@@ -65,7 +65,7 @@ def _table_beside(path: Path, runs: Runs, notes: list[str]) -> LabelTable:
             "with lines such as 1,liver."
         )
     notes.append(f"The label names come from the {beside.suffix} file that lies with it.")
-    return read_labels(beside)
+    return read_labels(beside) or {}
 
 
 def _named(runs: Runs, table: LabelTable, notes: list[str]) -> list[Segment]:

@@ -26,7 +26,9 @@ _VALUE_HEADINGS = ("labelvalue", "value", "labelid", "index", "id", "number", "l
 _NAME_HEADINGS = ("name", "labelname", "structurename", "structure", "organ", "segment", "class", "label")
 
 
-def read_labels(labels: Labels) -> LabelTable:
+def read_labels(labels: Labels | None) -> LabelTable | None:
+    if labels is None:
+        return None
     if isinstance(labels, Mapping):
         return _table(list(labels.items()), "The labels")
     path = Path(labels)

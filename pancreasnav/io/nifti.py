@@ -23,7 +23,7 @@ SUFFIXES = (".nii", ".nii.gz")
 
 _FIELDS = {  # the type and offset in NIfTI-1, then in NIfTI-2
     "sizeof_hdr": (("i4", 0), ("i4", 0)),
-    "magic": (("S3", 344), ("S3", 4)),
+    "magic": (("S4", 344), ("S4", 4)),
     "dim": (("8i2", 40), ("8i8", 16)),
     "datatype": (("i2", 70), ("i2", 12)),
     "bitpix": (("i2", 72), ("i2", 14)),

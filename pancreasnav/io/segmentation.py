@@ -1,30 +1,80 @@
 """Reading a segmentation, whatever holds it."""
 
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from pancreasnav.anatomy import Anatomy, Corrections
+from pancreasnav.anatomy.names import Naming
+from pancreasnav.errors import InputError
 from pancreasnav.io import labelmap
 from pancreasnav.io.atomic import PathLike
 from pancreasnav.io.contents import Contents
-from pancreasnav.io.files import entries_of, existing, suffix_of
-from pancreasnav.io.labels import Labels, read_labels
+from pancreasnav.io.files import entries_of, existing, is_dicom, suffix_of
+from pancreasnav.io.folder import MESH_SUFFIXES, read_meshes, read_structure_files
+from pancreasnav.io.labels import Labels, LabelTable, read_labels
+
+Names = Mapping[str, str | None]
+Scale = float | tuple[float, float, float]
+
+_FORMATS = "a .seg.nrrd, a NIfTI, NRRD or MetaImage label map, a DICOM RTSTRUCT or SEG, or a folder of masks or meshes"
 
 
 def read_anatomy(
     path: PathLike,
     labels: Labels | None = None,
     *,
-    names: Mapping[str, str | None] | None = None,
-    scale: float | tuple[float, float, float] = 1.0,
+    names: Names | None = None,
+    scale: Scale = 1.0,
     flip: str | None = None,
     trust_geometry: bool = False,
 ) -> Anatomy:
+    """One scan's structures, from a file or a folder.
+
+    `labels` names a label map's values: a file, or a mapping of value to name or of name to value.
+    The other options are those of `Corrections`.
+    """
     corrections = Corrections(names or {}, scale, flip, trust_geometry)
-    path, table = existing(path), None if labels is None else read_labels(labels)
-    if not path.is_dir():
-        return labelmap.read_voxel_file(path, table).assembled(corrections)
-    files = [file for file in entries_of(path) if suffix_of(file) in labelmap.SUFFIXES]
-    with ThreadPoolExecutor(2) as threads:
-        parts = list(threads.map(lambda file: labelmap.read_voxel_file(file, table, True), files))
-    return Contents([s for part in parts for s in part.segments], parts[0].grid).assembled(corrections)
+    return read_contents(existing(path), read_labels(labels)).assembled(corrections)
+
+
+def read_naming(path: PathLike, labels: Labels | None = None, *, names: Names | None = None) -> Naming:
+    """What each of a segmentation's names is taken for. Rivals for a role are reported, not refused."""
+    return read_contents(existing(path), read_labels(labels)).naming(Corrections(names or {}))
+
+
+def read_contents(path: Path, table: LabelTable | None) -> Contents:
+    if path.is_dir():
+        return _read_folder(path, table)
+    if suffix_of(path) in labelmap.SUFFIXES:
+        return labelmap.read_voxel_file(path, table)
+    if suffix_of(path) in MESH_SUFFIXES:
+        return read_meshes([path])
+    if is_dicom(path):
+        from pancreasnav.io.dicom.structures import read_dicom_structures
+
+        return read_dicom_structures(path)
+    raise InputError(f"{path} is not a segmentation in a known format. Give {_FORMATS}.")
+
+
+def is_segmentation_file(path: Path) -> bool:
+    """Whether it could be one, going by its name or its first bytes."""
+    return path.is_file() and (suffix_of(path) in (*labelmap.SUFFIXES, *MESH_SUFFIXES) or is_dicom(path))
+
+
+def _read_folder(folder: Path, table: LabelTable | None) -> Contents:
+    if (folder / "segmentations").is_dir():  # beside the CT, in TotalSegmentator's data and in others like it
+        folder = folder / "segmentations"
+    files = [entry for entry in entries_of(folder) if not entry.is_dir()]
+    voxel_files = [file for file in files if suffix_of(file) in labelmap.SUFFIXES]
+    mesh_files = [file for file in files if suffix_of(file) in MESH_SUFFIXES]
+    if voxel_files or mesh_files:
+        return read_structure_files(folder, voxel_files, mesh_files, table)
+    from pancreasnav.io.dicom.structures import find_structure_files, read_dicom_structures
+
+    found = find_structure_files(folder)
+    if len(found) > 1:
+        listed = ", ".join(str(file.relative_to(folder)) for file in found[:10])
+        raise InputError(f"{folder} holds {len(found)} DICOM segmentations: {listed}. Give one of them.")
+    if not found:
+        raise InputError(f"{folder} holds no segmentation. Give {_FORMATS}.")
+    return read_dicom_structures(found[0])

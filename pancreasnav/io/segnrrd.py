@@ -12,6 +12,7 @@ from pancreasnav.errors import InputError
 from pancreasnav.geometry import Grid, Mask
 from pancreasnav.io.contents import Contents
 from pancreasnav.io.files import LPS_TO_RAS, MOST_STRUCTURES, check_grid_size, reading
+from pancreasnav.io.identifiers import anonymous
 from pancreasnav.io.itk import ItkFile, write_itk
 from pancreasnav.io.runs import runs_of
 from pancreasnav.io.terminology import terminology_words
@@ -30,9 +31,7 @@ def read_segments(file: ItkFile) -> Contents:
     with reading(file.path, "a Slicer segmentation"):
         if int(fields.get("PancreasNav_Format", _FORMAT)) > _FORMAT:
             raise InputError(f"{file.path} was written by a newer PancreasNav. Upgrade to read it.")
-        # Before Slicer 4.11 a stack of segments was a fourth axis, and its positions were RAS.
-        affine = LPS_TO_RAS @ file.grid.affine if file.reader.GetDimension() == 4 else file.grid.affine
-        layers = [runs_of(layer, affine, file.path) for layer in file.layers()]
+        layers = [runs_of(layer, _affine(file), file.path) for layer in file.layers()]
         segments = []
         for index in range(MOST_STRUCTURES):
             key = f"Segment{index}_"
@@ -64,7 +63,7 @@ def write_segments(anatomy: Anatomy, masks: Mapping[str, Mask], grid: Grid, scan
         "PancreasNav_Simulated": str(int(anatomy.simulated)),
     }
     identifiers = {"FrameOfReference": anatomy.frame_of_reference, "Image": anatomy.image_id}
-    fields |= {f"PancreasNav_{key}": value for key, value in identifiers.items() if value}
+    fields |= {f"PancreasNav_{key}": str(anonymous(value)) for key, value in identifiers.items() if value}
     layers: list[np.ndarray] = []
     for index, (name, mask) in enumerate(masks.items()):
         start = _start(grid, mask.grid)
@@ -87,6 +86,14 @@ def write_segments(anatomy: Anatomy, masks: Mapping[str, Mask], grid: Grid, scan
         }
         fields |= {f"Segment{index}_{key}": value for key, value in entries.items()}
     write_itk(np.stack([layer.T for layer in layers], axis=-1).T, grid.affine, path, fields)
+
+
+def _affine(file: ItkFile) -> np.ndarray:
+    """Slicer 4.5 wrote RAS without saying so, and the origin of the whole image and not of the part stored."""
+    if "Segmentation_Extent" not in file.fields:
+        return file.grid.affine
+    start = np.array(file.fields["Segmentation_Extent"].split()[::2], dtype=int)
+    return LPS_TO_RAS @ file.grid.block(start, file.grid.shape).affine
 
 
 def _start(grid: Grid, inner: Grid) -> np.ndarray:

@@ -1,0 +1,156 @@
+"""`pancreasnav register`: an ultrasound frame's pose in the CT, from its landmarks."""
+
+import argparse
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pancreasnav.cli.columns import columns
+from pancreasnav.cli.common import Outcome, add_reading_arguments, reading_options
+from pancreasnav.errors import InputError
+from pancreasnav.io.atomic import replacing_file
+
+if TYPE_CHECKING:
+    from pancreasnav.anatomy import Anatomy
+    from pancreasnav.eus import Fit
+
+_SETTINGS = {
+    "click_mm": "noise of a click on an organ's boundary",
+    "contact_mm": "the transducer's distance from the segmented wall",
+    "tissue_motion_mm": "how far structures have moved against each other since the CT",
+    "tracking_mm": "noise of the tracker's positions",
+    "tracking_degrees": "noise of the tracker's angles",
+    "mistake_rate": "share of clicks that are mislabelled or misplaced",
+    "centring": "chance that a click is at the middle of what is seen of its structure",
+    "sector_degrees": "the probe's field of view",
+    "depth_mm": "the scan's depth; also scales a picture that has no pixel size",
+    "effort": "scales the search",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("segmentation", type=Path, metavar="SEGMENTATION")
+    parser.add_argument(
+        "landmarks",
+        type=Path,
+        nargs="+",
+        metavar="LANDMARKS",
+        help=".csv (structure,x,y), .mrk.json or .fcsv",
+    )
+    parser.add_argument("--out", type=Path, required=True, metavar="TRANSFORM.tfm", help="image to patient")
+    parser.add_argument("--target", default="pancreas", help="a structure, or a markups file with one point")
+    parser.add_argument("--station", choices=("stomach", "duodenum"), help="where the probe is, if known")
+    parser.add_argument(
+        "--method", choices=("posterior", "icp"), default="posterior", help="icp is the paper's"
+    )
+    parser.add_argument(
+        "--reference", type=Path, metavar="TRANSFORM", help="the true pose, for the true error"
+    )
+    parser.add_argument("--seed", type=int, default=0)
+    _add_picture_arguments(parser.add_argument_group("landmarks in pixels"))
+    _add_tracking_arguments(parser.add_argument_group("tracked frames"))
+    settings = parser.add_argument_group("what the registration assumes (noise as standard deviations)")
+    for name, meaning in _SETTINGS.items():
+        settings.add_argument(f"--{name.replace('_', '-')}", type=float, metavar="X", help=meaning)
+    settings.add_argument("--no-wall-contact", action="store_true", help="the probe need not touch a wall")
+    add_reading_arguments(parser)
+
+
+def run(options: argparse.Namespace) -> Outcome:
+    from pancreasnav import eus
+    from pancreasnav.io import transform
+    from pancreasnav.io.segmentation import read_anatomy
+    from pancreasnav.io.session import Session
+
+    transform.check_writable(options.out)
+    given = {name: getattr(options, name) for name in _SETTINGS if getattr(options, name) is not None}
+    session = Session(**{field.name: getattr(options, field.name) for field in fields(Session)})
+    if depth_mm := session.stated_depth_mm():
+        given.setdefault("depth_mm", depth_mm)
+    settings = eus.RegistrationSettings(wall_contact=not options.no_wall_contact, **given)
+    inputs = [
+        options.segmentation,
+        options.labels,
+        options.reference,
+        options.sequence,
+        options.image_to_probe,
+    ]
+    with replacing_file(options.out, [*inputs, *options.landmarks, *options.image, *options.poses]) as staged:
+        frames, notes = session.read()
+        reference = transform.read_transform(options.reference) if options.reference else None
+        anatomy = read_anatomy(options.segmentation, **reading_options(options))
+        fit = eus.register(
+            anatomy,
+            frames,
+            _target(options.target, anatomy, notes),
+            options.seed,
+            method=options.method,
+            station=options.station,
+            settings=settings,
+            reference=reference,
+        )
+        transform.write_transform(fit.pose, staged)
+    notes += fit.notes
+    return Outcome(_text(fit, notes, options), {**asdict(fit), "notes": notes, "coordinate_system": "RAS"})
+
+
+def _add_picture_arguments(group: Any) -> None:
+    group.add_argument("--tip", choices=("left", "right"), help="the picture's side towards the scope's tip")
+    group.add_argument(
+        "--image", type=Path, nargs="+", default=[], help="DICOM, PNG or JPEG: one, or one a landmark file"
+    )
+    group.add_argument("--pixel-mm", type=_numbers, metavar="W[,H]", help="a pixel's width and height")
+    group.add_argument("--transducer", type=_numbers, metavar="COLUMN,ROW", help="its pixel, from 0,0")
+    group.add_argument("--markups-in", choices=("pixels", "mm"), help="the units of the picture in Slicer")
+
+
+def _add_tracking_arguments(group: Any) -> None:
+    group.add_argument("--poses", type=Path, nargs="+", default=[], metavar="TRANSFORM", help="one a frame")
+    group.add_argument("--sequence", type=Path, metavar="FILE", help="a PLUS sequence, .mha or .nrrd")
+    group.add_argument(
+        "--frames", type=int, nargs="+", default=[], metavar="N", help="each landmark file's frame, from 0"
+    )
+    group.add_argument(
+        "--image-to-probe", type=Path, metavar="FILE", help="a PLUS configuration or a transform"
+    )
+
+
+def _numbers(text: str) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, text.split(",")))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not numbers with a comma between") from None
+
+
+def _target(given: str, anatomy: "Anatomy", notes: list[str]) -> Any:
+    from pancreasnav.io import markups
+
+    if not given.lower().endswith(markups.SUFFIXES):
+        return given
+    found = markups.read_markups(given, near=anatomy)
+    if len(found.points) != 1:
+        raise InputError(f"{given} has {len(found.points)} points. Give one as the target.")
+    notes += found.notes
+    return found.points[0]
+
+
+def _text(fit: "Fit", notes: list[str], options: argparse.Namespace) -> str:
+    lines = ["UNDETERMINED: these landmarks do not fix the pose."] if fit.undetermined else []
+    lines += [
+        f"Error at the target ({options.target}): within {fit.p90_mm:.1f} mm nine times in ten",
+        f"Error over the image: within {fit.plane_p90_mm:.1f} mm nine times in ten",
+    ]
+    if error := fit.true_error:
+        lines.append(
+            f"True error: {error.target_mm:.1f} mm at the target, {error.plane_mm:.1f} mm over the image"
+        )
+    lines += [
+        f"Rival pose: probability {rival.probability:.0%}, {rival.distance_mm:.0f} mm away at the target"
+        for rival in fit.rivals
+    ]
+    rows = [
+        (each.frame + 1, each.index + 1, each.name, f"{each.residual_mm:.1f} mm", "suspect" * each.suspect)
+        for each in fit.landmarks
+    ]
+    lines += ["", columns([("Frame", "Landmark", "Structure", "Residual (not accuracy)", ""), *rows]), ""]
+    return "\n".join([*lines, *notes, f"Wrote the transform from image to patient to {options.out}"])

@@ -1,0 +1,214 @@
+"""Folders of breathing phases: a sub-folder a patient, and a segmentation a phase."""
+
+import hashlib
+import json
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from pathlib import Path
+
+from pancreasnav import __version__
+from pancreasnav.anatomy import Anatomy, Cohort, Corrections, Patient
+from pancreasnav.anatomy.cohort import Phase
+from pancreasnav.anatomy.names import Naming, role_of
+from pancreasnav.errors import InputError
+from pancreasnav.io.atomic import PathLike, replacing_in
+from pancreasnav.io.files import entries_of, existing, is_dicom, read_text, reading, stem_of
+from pancreasnav.io.labelmap import structure_name
+from pancreasnav.io.labels import Labels, LabelTable, label_file_for, read_labels
+from pancreasnav.io.phases import look_like_phases, order_phases
+from pancreasnav.io.segmentation import Names, Scale, is_segmentation_file, read_contents
+from pancreasnav.io.tables import write_json
+from pancreasnav.parallel import Progress, no_progress, run_tasks
+
+_DESCRIPTION = "cohort.json"
+_FORMAT = 1
+_MOST_PHASES = 200
+
+
+@dataclass(frozen=True, eq=False)
+class PhaseFile:
+    """Reads one phase when called, in any process."""
+
+    path: Path
+    table: LabelTable | None
+    corrections: Corrections
+
+    def __call__(self) -> Anatomy:
+        contents = read_contents(self.path, self.table)
+        try:
+            return contents.assembled(self.corrections, every_name_required=False)
+        except InputError as error:
+            raise InputError(f"{self.path}: {error}") from error
+
+    def naming(self) -> Naming:
+        return read_contents(self.path, self.table).naming(self.corrections)
+
+    def stamp(self) -> str:
+        files = [*sorted(self.path.rglob("*")), self.path, label_file_for(self.path)]
+        states = [(file, file.stat()) for file in files if file and file.is_file()]
+        facts = [(str(file), state.st_size, state.st_mtime_ns) for file, state in states]
+        return hashlib.sha256(ascii((__version__, facts, self.table, self.corrections)).encode()).hexdigest()
+
+
+def read_cohort(
+    folder: PathLike,
+    labels: Labels | None = None,
+    *,
+    names: Names | None = None,
+    scale: Scale = 1.0,
+    flip: str | None = None,
+    trust_geometry: bool = False,
+) -> Cohort:
+    """Only the folders are read now, and each phase when it is asked for. The options are `read_anatomy`'s."""
+    table, corrections = read_labels(labels), Corrections(dict(names or {}), scale, flip, trust_geometry)
+    folder = _existing_folder(folder, "one sub-folder a patient")
+    listed = {entry: _phase_paths(entry) for entry in entries_of(folder) if entry.is_dir()}
+    patients = tuple(_patient(entry, paths, table, corrections) for entry, paths in listed.items() if paths)
+    if not patients:
+        raise InputError(
+            f"{folder} holds no patients. Give a folder with a sub-folder for each patient, and in that a "
+            "segmentation for each breathing phase."
+        )
+    empty = [entry.name for entry, paths in listed.items() if not paths]
+    notes = (f"No segmentations, so left out: {', '.join(empty)}.",) if empty else ()
+    return Cohort(patients, _is_simulated(folder), notes)
+
+
+def read_phases(
+    folder: PathLike,
+    labels: Labels | None = None,
+    *,
+    names: Names | None = None,
+    scale: Scale = 1.0,
+    flip: str | None = None,
+    trust_geometry: bool = False,
+) -> Patient:
+    """One patient's 4D-CT, as a sequence of anatomies in breathing order."""
+    folder = _existing_folder(folder, "one segmentation a breathing phase")
+    corrections = Corrections(dict(names or {}), scale, flip, trust_geometry)
+    return _patient(folder, _phase_paths(folder), read_labels(labels), corrections)
+
+
+def folder_kind(folder: Path) -> str:
+    """Whether a folder holds a "cohort", one patient's "phases" or one "scan", going by the names in it."""
+
+    def has_phases(place: Path) -> bool:
+        entries = [entry for entry in entries_of(place) if entry.is_dir() or is_segmentation_file(entry)]
+        if len(entries) > _MOST_PHASES or any(role_of(structure_name(entry)) for entry in entries):
+            return False
+        return look_like_phases([stem_of(path) for path in _phase_paths(place)])
+
+    if any(entry.is_dir() and has_phases(entry) for entry in entries_of(folder)):
+        return "cohort"
+    return "phases" if has_phases(folder) else "scan"
+
+
+def cohort_naming(cohort: Cohort) -> dict[str, Naming]:
+    """For each patient of `read_cohort`, what the reference phase's names are taken for, rivals included."""
+    loaders = {patient.name: patient.phases[0].load for patient in cohort}
+    return {name: loader.naming() for name, loader in loaders.items() if isinstance(loader, PhaseFile)}
+
+
+def write_cohort(
+    cohort: Cohort, folder: PathLike, executor: Executor | None = None, progress: Progress = no_progress
+) -> None:
+    """Patients are numbered, not named. The folder must hold no other patients or phases."""
+    width = max(2, len(str(len(cohort))))
+    places = {
+        Path(f"patient_{number:0{width}}", _file_name(phase)): phase
+        for number, patient in enumerate(cohort, start=1)
+        for phase in patient.phases
+    }
+    _write(places, Path(folder), "*/*", cohort.simulated, executor, progress)
+
+
+def write_phases(
+    patient: Patient, folder: PathLike, executor: Executor | None = None, progress: Progress = no_progress
+) -> None:
+    _write(
+        {Path(_file_name(phase)): phase for phase in patient.phases},
+        Path(folder),
+        "*",
+        None,
+        executor,
+        progress,
+    )
+
+
+def _write(
+    places: dict[Path, Phase],
+    folder: Path,
+    pattern: str,
+    simulated: bool | None,
+    executor: Executor | None,
+    progress: Progress,
+) -> None:
+    for other in folder.glob(pattern):
+        if other.relative_to(folder) not in places and is_segmentation_file(other):
+            raise InputError(
+                f"{folder} already holds {other.name}, which would be mixed in. Choose a new folder."
+            )
+    inputs = [phase.load.path for phase in places.values() if isinstance(phase.load, PhaseFile)]
+    with replacing_in(folder, inputs) as staging:
+        for place in places:
+            (staging / place).parent.mkdir(exist_ok=True)
+        tasks = [(phase, staging / place) for place, phase in places.items()]
+        run_tasks(_write_phase, tasks, "Writing phases", executor, progress)
+        if simulated is not None:
+            write_json(staging / _DESCRIPTION, {"format": _FORMAT, "simulated": simulated})
+
+
+def _write_phase(task: tuple[Phase, Path]) -> None:
+    from pancreasnav.io.export import write_anatomy
+
+    write_anatomy(task[0].load(), task[1])
+
+
+def _file_name(phase: Phase) -> str:
+    return f"phase_{round(100 * phase.fraction, 4):02g}%.seg.nrrd"
+
+
+def _existing_folder(path: PathLike, content: str) -> Path:
+    if not existing(path).is_dir():
+        raise InputError(f"{path} is a file. Give a folder with {content}.")
+    return Path(path).resolve()
+
+
+def _phase_paths(folder: Path) -> list[Path]:
+    entries = [entry for entry in entries_of(folder) if entry.is_dir() or is_segmentation_file(entry)]
+    if dicom := {entry for entry in entries if entry.is_file() and is_dicom(entry)}:
+        from pancreasnav.io.dicom.structures import holds_structures
+
+        entries = [entry for entry in entries if entry not in dicom or holds_structures(entry)]
+    return entries
+
+
+def _patient(folder: Path, paths: list[Path], table: LabelTable | None, corrections: Corrections) -> Patient:
+    if len(paths) > _MOST_PHASES:
+        raise InputError(
+            f"{folder} holds {len(paths)} segmentations; a patient may have {_MOST_PHASES} phases."
+        )
+    segmented = [path for path in paths if ".seg." in path.name.lower()]
+    # Slicer saves an image as NAME.nrrd beside its NAME.seg.nrrd.
+    paths = [path for path in paths if path in segmented or stem_of(path) not in map(stem_of, segmented)]
+    try:
+        order = order_phases([stem_of(path) for path in paths])
+    except InputError as error:
+        raise InputError(f"{folder}: {error}") from error
+    files = [PhaseFile(paths[index], table, corrections) for index in order.indices]
+    phases = zip(files, order.fractions, strict=True)
+    return Patient(
+        folder.name,
+        tuple(Phase(stem_of(file.path), share, file, file.stamp()) for file, share in phases),
+        order.notes,
+    )
+
+
+def _is_simulated(folder: Path) -> bool:
+    if not (path := folder / _DESCRIPTION).is_file():
+        return False
+    with reading(path, "a cohort's description"):
+        description = json.loads(read_text(path))
+        if description.get("format", _FORMAT) > _FORMAT:
+            raise InputError(f"{path} was written by a newer PancreasNav. Upgrade to read it.")
+        return bool(description.get("simulated"))

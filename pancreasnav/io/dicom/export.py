@@ -1,0 +1,189 @@
+"""An RTSTRUCT on a scan's frame of reference (PS3.3 A.19), marked as unapproved."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydicom import Dataset
+from pydicom.dataset import FileMetaDataset
+from pydicom.uid import ImplicitVRLittleEndian, RTStructureSetStorage, generate_uid
+
+from pancreasnav import __version__
+from pancreasnav.anatomy import Anatomy, Structure
+from pancreasnav.anatomy.vocabulary import colour_of
+from pancreasnav.errors import InputError
+from pancreasnav.geometry import Grid, Mask
+from pancreasnav.geometry.rigid import pose, transform_points
+from pancreasnav.io.dicom.contours import trace
+from pancreasnav.io.dicom.dataset import parsing
+from pancreasnav.io.dicom.rtstruct import SIMULATED
+from pancreasnav.io.dicom.scan import Instance, Scan, read_scan
+from pancreasnav.io.files import LPS_TO_RAS
+from pancreasnav.io.identifiers import anonymous, is_from_dicom
+
+_ALWAYS_COPIED = (
+    "PatientName PatientID PatientBirthDate PatientSex StudyInstanceUID StudyDate StudyTime StudyID "
+    "AccessionNumber ReferringPhysicianName PositionReferenceIndicator"
+)
+_COPIED_IF_PRESENT = "IssuerOfPatientID StudyDescription"
+_STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"  # retired, but what planning systems write and expect here
+_SUBPIXELS = 3  # odd, so that the image's own pixel centres are among them
+_LONGEST_NAME = 64
+
+
+def write_rtstruct(anatomy: Anatomy, path: Path, reference: Sequence[Path]) -> list[str]:
+    scan = read_scan(reference, anatomy.image_id)
+    notes = _check_same_scan(anatomy, scan)
+    traced = {name: _contours(structure, scan) for name, structure in anatomy.items()}
+    for name, contours in traced.items():
+        outside = sum(not 0 <= index < scan.grid.shape[2] for index, _ in contours) if scan.imaged else 0
+        if outside == len(contours):
+            raise InputError(f"{name} crosses none of the scan's slices. Check that this is the right scan.")
+        if outside:
+            notes.append(f"{name} reaches beyond the scan's slices; a planning system may drop that part.")
+    with parsing(reference[0]):
+        dataset = _header(scan, anatomy.simulated)
+    dataset.StructureSetROISequence, dataset.ROIContourSequence, dataset.RTROIObservationsSequence = (
+        [],
+        [],
+        [],
+    )
+    for number, (name, contours) in enumerate(traced.items(), start=1):
+        _add_roi(dataset, number, anatomy[name], contours, scan)
+    dataset.file_meta = FileMetaDataset()
+    # Explicit VR cannot hold a contour of over 64 kB, and every planning system reads implicit.
+    dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
+    dataset.save_as(path, enforce_file_format=True)
+    return notes
+
+
+def _check_same_scan(anatomy: Anatomy, scan: Scan) -> list[str]:
+    """Contours on another scan's frame would be in the wrong place, with nothing to show it."""
+    remedy = "Give the DICOM images of the scan that the structures belong to."
+    if is_from_dicom(anatomy.frame_of_reference):
+        if anonymous(anatomy.frame_of_reference) != anonymous(scan.frame):
+            raise InputError(f"The structures are in another frame of reference than these images. {remedy}")
+        if is_from_dicom(anatomy.image_id) and anonymous(anatomy.image_id) != anonymous(scan.series):
+            raise InputError(f"The structures were drawn on another series than these images. {remedy}")
+        return []
+    if anatomy.grid is not None and scan.imaged:
+        corners = scan.grid.to_index(anatomy.grid.corners)
+        if np.abs(corners - np.rint(corners)).max() < 0.05:
+            return []
+        if (corners < -3).any() or (corners > np.add(scan.grid.shape, 2)).any():
+            raise InputError(f"The segmentation's grid does not lie within these images. {remedy}")
+    return ["Nothing confirms that the structures belong to these images. Check them in the planning system."]
+
+
+def _contours(structure: Structure, scan: Scan) -> list[tuple[int, np.ndarray]]:
+    """Each polygon in RAS with its slice. Voxels of the scan keep their edges; other shapes get finer ones."""
+    lattice = scan.grid
+    source = structure.source
+    if isinstance(source, Mask) and lattice.offset_of(source.grid) is not None:
+        mask = structure.mask
+    else:
+        mask = structure.mask_on(Grid((1, 1, 1), lattice.affine @ pose(np.diag([1 / _SUBPIXELS] * 2 + [1]))))
+    first = round(lattice.to_index(mask.affine[:3, 3])[2])
+    contours = []
+    for depth in np.flatnonzero(mask.profiles[2]).tolist():
+        index = first + depth
+        if scan.imaged and 0 <= index < lattice.shape[2] and index not in scan.slices:
+            continue  # between two unevenly spaced images
+        for polygon in trace(mask.voxels[:, :, depth]):
+            contours.append(
+                (index, mask.grid.to_patient(np.column_stack([polygon, np.full(len(polygon), depth)])))
+            )
+    return contours
+
+
+def _header(scan: Scan, simulated: bool) -> Dataset:
+    now = datetime.now()
+    date, time = now.strftime("%Y%m%d"), now.strftime("%H%M%S")
+    dataset = _item(
+        SpecificCharacterSet="ISO_IR 192",
+        SOPClassUID=RTStructureSetStorage,
+        SOPInstanceUID=generate_uid(None),
+        InstanceCreationDate=date,
+        InstanceCreationTime=time,
+        Modality="RTSTRUCT",
+        SeriesInstanceUID=generate_uid(None),
+        SeriesNumber=1,
+        SeriesDescription="PancreasNav, unapproved",
+        OperatorsName=None,
+        Manufacturer="PancreasNav",
+        SoftwareVersions=__version__,
+        FrameOfReferenceUID=scan.frame,
+        InstanceNumber=1,
+        StructureSetLabel="PancreasNav",
+        StructureSetDescription=SIMULATED if simulated else "Computed; not drawn or approved by a clinician",
+        StructureSetDate=date,
+        StructureSetTime=time,
+        ApprovalStatus="UNAPPROVED",
+    )
+    for keyword in (*_ALWAYS_COPIED.split(), *filter(scan.header.get, _COPIED_IF_PRESENT.split())):
+        setattr(dataset, keyword, str(scan.header.get(keyword) or ""))  # as text, to be encoded anew
+    series = _item(SeriesInstanceUID=scan.series, ContourImageSequence=list(map(_image, scan.instances)))
+    study = _image((_STUDY_CLASS, dataset.StudyInstanceUID))
+    study.RTReferencedSeriesSequence = [series]
+    frame = _item(FrameOfReferenceUID=scan.frame, RTReferencedStudySequence=[study])
+    dataset.ReferencedFrameOfReferenceSequence = [frame]
+    return dataset
+
+
+def _add_roi(
+    dataset: Dataset, number: int, structure: Structure, contours: list[tuple[int, np.ndarray]], scan: Scan
+) -> None:
+    name = (
+        " ".join(structure.name.replace("\\", "/").split()).encode()[:_LONGEST_NAME].decode(errors="ignore")
+    )
+    dataset.StructureSetROISequence.append(
+        _item(
+            ROINumber=number,
+            ReferencedFrameOfReferenceUID=scan.frame,
+            ROIName=name,
+            ROIGenerationAlgorithm="AUTOMATIC",
+        )
+    )
+    dataset.ROIContourSequence.append(
+        _item(
+            ReferencedROINumber=number,
+            ROIDisplayColor=[round(255 * share) for share in colour_of(structure.name)],
+            ContourSequence=[_contour(polygon, scan.slices.get(index)) for index, polygon in contours],
+        )
+    )
+    dataset.RTROIObservationsSequence.append(
+        _item(
+            ObservationNumber=number,
+            ReferencedROINumber=number,
+            RTROIInterpretedType="ORGAN" if structure.kind in ("organ", "vessel") else None,
+            ROIInterpreter=None,
+        )
+    )
+
+
+def _contour(polygon: np.ndarray, image: Instance | None) -> Dataset:
+    contour = _item(
+        ContourGeometricType="CLOSED_PLANAR",
+        NumberOfContourPoints=len(polygon),
+        ContourData=_decimals(transform_points(LPS_TO_RAS, polygon).ravel()),
+    )
+    if image:
+        contour.ContourImageSequence = [_image(image)]
+    return contour
+
+
+def _decimals(values: Iterable[float]) -> list[str]:
+    """Within the 16 bytes that a decimal string may have."""
+    return [f"{round(value, 6) + 0.0:.10g}" for value in values]
+
+
+def _image(instance: Instance) -> Dataset:
+    return _item(ReferencedSOPClassUID=instance[0], ReferencedSOPInstanceUID=instance[1])
+
+
+def _item(**elements: Any) -> Dataset:
+    item = Dataset()
+    item.update(elements)
+    return item

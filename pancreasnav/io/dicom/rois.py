@@ -1,0 +1,97 @@
+"""What an RTSTRUCT says, as arrays: its regions' contours and the scan that they were drawn on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydicom import Dataset
+
+from pancreasnav.errors import InputError
+from pancreasnav.geometry import Grid
+from pancreasnav.io.dicom.dataset import plane_affine
+from pancreasnav.io.files import LPS_TO_RAS, MOST_STRUCTURES, check_affine, check_grid_size
+
+_CONTOUR_DATA = 0x30060050
+_CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
+
+
+@dataclass(frozen=True, eq=False)
+class Roi:
+    """`polygons` are the closed contours in RAS; `others` counts the points and open lines."""
+
+    name: str
+    polygons: list[np.ndarray]
+    exclusive: bool
+    others: int
+    frame: str | None
+
+
+def read_rois(dataset: Dataset, path: Path) -> list[Roi]:
+    if len(dataset.StructureSetROISequence) > MOST_STRUCTURES:
+        raise InputError(f"{path} has more than {MOST_STRUCTURES} structures. Export only those needed.")
+    drawn: dict[int, list[Dataset]] = {}
+    for item in dataset.ROIContourSequence:
+        drawn.setdefault(item.ReferencedROINumber, []).extend(item.get("ContourSequence") or [])
+    rois = []
+    for item in dataset.StructureSetROISequence:
+        contours = drawn.get(item.ROINumber, [])
+        kinds = [contour.ContourGeometricType for contour in contours]
+        closed = [
+            points_of(contour) for contour, kind in zip(contours, kinds, strict=True) if kind in _CLOSED
+        ]
+        polygons = [points for points in closed if len(points) > 2]
+        name = str(item.get("ROIName") or f"ROI {item.ROINumber}")
+        frame = item.get("ReferencedFrameOfReferenceUID")
+        rois.append(Roi(name, polygons, _CLOSED[1] in kinds, len(contours) - len(polygons), frame))
+    return rois
+
+
+def points_of(contour: Dataset) -> np.ndarray:
+    """Straight from the file's text, since pydicom would make an object of every number."""
+    stored = contour.get_item(_CONTOUR_DATA)
+    value = stored.value if stored is not None and stored.value else []
+    points = np.array(value.strip(b" \0").split(b"\\") if isinstance(value, bytes) else value, dtype=float)
+    if not np.isfinite(points).all():
+        raise ValueError("a contour's point is not a number")
+    return points.reshape(-1, 3) * LPS_TO_RAS.diagonal()[:3]
+
+
+def referenced_series(dataset: Dataset) -> list[Dataset]:
+    return [
+        series
+        for frame in dataset.get("ReferencedFrameOfReferenceSequence") or []
+        for study in frame.get("RTReferencedStudySequence") or []
+        for series in study.get("RTReferencedSeriesSequence") or []
+    ]
+
+
+def series_uid(dataset: Dataset) -> str | None:
+    """The image series that an RTSTRUCT or a SEG belongs to, if it names just one."""
+    named = referenced_series(dataset) or dataset.get("ReferencedSeriesSequence") or []
+    uids = {str(series.SeriesInstanceUID) for series in named if series.get("SeriesInstanceUID")}
+    return uids.pop() if len(uids) == 1 else None
+
+
+def frame_uid(dataset: Dataset, rois: list[Roi], path: Path) -> str | None:
+    frames = {str(roi.frame) for roi in rois if roi.frame and roi.polygons}
+    if len(frames) > 1:
+        raise InputError(
+            f"The structures of {path} lie in {len(frames)} frames of reference, so their positions cannot be "
+            "compared. Export one scan's structures."
+        )
+    return frames.pop() if frames else dataset.get("FrameOfReferenceUID")
+
+
+def source_grid(dataset: Dataset, path: Path) -> Grid | None:
+    """The pixel planes that the contours were traced from, where the file states them (PS3.3 C.8.8.6.4)."""
+    for item in dataset.ROIContourSequence:
+        for planes in item.get("SourcePixelPlanesCharacteristicsSequence") or []:
+            affine = plane_affine(
+                planes.ImageOrientationPatient, planes.PixelSpacing, planes.ImagePositionPatient
+            )
+            affine[:3, 2] *= float(planes.SpacingBetweenSlices)
+            shape = (int(planes.Columns), int(planes.Rows), int(planes.NumberOfFrames))
+            check_affine(path, affine)
+            check_grid_size(path, shape)
+            return Grid(shape, affine)
+    return None

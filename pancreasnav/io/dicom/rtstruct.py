@@ -1,0 +1,124 @@
+"""An RTSTRUCT's contours as masks, on its images' voxels if they are at hand."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from pydicom import Dataset
+
+from pancreasnav.anatomy import Segment
+from pancreasnav.errors import InputError
+from pancreasnav.geometry import Grid, Mask
+from pancreasnav.geometry.rigid import pose, unit
+from pancreasnav.io.contents import Contents
+from pancreasnav.io.dicom.contours import fill
+from pancreasnav.io.dicom.dataset import SAME_PLANE_MM, slice_step
+from pancreasnav.io.dicom.rois import Roi, frame_uid, read_rois, series_uid, source_grid
+from pancreasnav.io.dicom.series import find_series
+from pancreasnav.io.files import check_grid_size
+from pancreasnav.io.identifiers import anonymous
+
+SIMULATED = "Simulated anatomy"
+"""The StructureSetDescription of a file that holds simulated anatomy."""
+
+_SMALL_MM, _SMALL_PIXEL_MM, _PIXEL_MM = 100.0, 0.5, 1.0
+_LONE_SLICE_MM = 3.0
+_OFF_SLICE_SHARE = 0.2
+
+
+def read_rtstruct(dataset: Dataset, path: Path) -> Contents:
+    rois = read_rois(dataset, path)
+    notes = []
+    if points := [roi.name for roi in rois if roi.others and not roi.polygons]:
+        notes.append(f"Points or open lines, so left out: {', '.join(points)}.")
+    if partly := [roi.name for roi in rois if roi.others and roi.polygons]:
+        notes.append(f"Skipped contours that are points or open lines in: {', '.join(partly)}.")
+    frame, series = frame_uid(dataset, rois, path), find_series(series_uid(dataset), path)
+    grid = series.grid if series else source_grid(dataset, path)
+    fitting = {roi: grid is not None and _lies_on(roi, grid) for roi in rois if roi.polygons}
+    if apart := [roi for roi, fits in fitting.items() if not fits]:
+        notes.append(
+            f"Not on the images' slices, so filled on their own planes: {', '.join(roi.name for roi in apart)}."
+            if grid
+            else "Its images were not found beside it, so the contours were filled on their own planes."
+        )
+    own = own_planes(apart, path, notes)
+    segments = [
+        Segment(roi.name, _mask(roi, grid if grid and fitting[roi] else _fitted(roi, own[roi]), path))
+        if roi.polygons
+        else Segment(roi.name, Mask(np.zeros((0, 0, 0), bool), np.eye(4)))
+        for roi in rois
+        if roi.polygons or not roi.others
+    ]
+    simulated = dataset.get("StructureSetDescription") == SIMULATED
+    return Contents(segments, grid, notes, anonymous(frame), anonymous(series_uid(dataset)), simulated)
+
+
+def own_planes(rois: list[Roi], path: Path, notes: list[str]) -> dict[Roi, Grid]:
+    """For each region, millimetre pixels in slices that pass through all its contours.
+
+    Regions drawn on the same planes share their spacing, so one that skips slices is seen to.
+    """
+    stacks: list[tuple[np.ndarray, list[Roi]]] = []
+    for roi in sorted(rois, key=lambda roi: -max(np.ptp(polygon, axis=0).max() for polygon in roi.polygons)):
+        members = next((members for normal, members in stacks if _is_flat(roi, normal)), None)
+        if members is None:
+            stacks.append((_normal(roi, path), members := []))
+        members.append(roi)
+    lattices = {}
+    for normal, members in stacks:
+        heights = np.array([polygon.mean(axis=0) @ normal for roi in members for polygon in roi.polygons])
+        if (step := slice_step(heights, path)) is None:
+            notes.append(f"All contours lie in one plane, taken to be {_LONE_SLICE_MM:g} mm thick.")
+        axis = np.eye(3)[int(abs(normal[0]) > 0.9)]
+        across = unit(axis - (axis @ normal) * normal)
+        axes = np.column_stack([across, np.cross(normal, across), normal * (step or _LONE_SLICE_MM)])
+        lattices |= dict.fromkeys(members, Grid((1, 1, 1), pose(axes, normal * heights.min())))
+    return lattices
+
+
+def _normal(roi: Roi, path: Path) -> np.ndarray:
+    centred = np.vstack([polygon - polygon.mean(axis=0) for polygon in roi.polygons])
+    normal = np.linalg.eigh(centred.T @ centred)[1][:, 0]
+    if not _is_flat(roi, normal):
+        raise InputError(
+            f"The contours of {roi.name!r} in {path} do not lie in parallel planes. Export it resampled to "
+            "the image's slices, or leave it out."
+        )
+    return normal * np.sign(normal[np.abs(normal).argmax()])
+
+
+def _is_flat(roi: Roi, normal: np.ndarray) -> bool:
+    return all(np.ptp(polygon @ normal) <= 2 * SAME_PLANE_MM for polygon in roi.polygons)
+
+
+def _lies_on(roi: Roi, grid: Grid) -> bool:
+    slices = grid.to_index(np.vstack(roi.polygons))[:, 2]
+    nearest = np.repeat(np.rint(slices[_firsts(roi)]), [len(polygon) for polygon in roi.polygons])
+    return bool(np.abs(slices - nearest).max() <= max(_OFF_SLICE_SHARE, SAME_PLANE_MM / grid.spacing[2]))
+
+
+def _firsts(roi: Roi) -> np.ndarray:
+    return np.cumsum([0, *map(len, roi.polygons[:-1])])
+
+
+def _fitted(roi: Roi, planes: Grid) -> Grid:
+    """Pixels that tile the region's own box, so that neither side of it gains."""
+    flat = planes.to_index(np.vstack(roi.polygons))[:, :2]
+    widths = np.maximum(np.ptp(flat, axis=0), _SMALL_PIXEL_MM)
+    pixel = widths / np.ceil(widths / (_SMALL_PIXEL_MM if widths.max() < _SMALL_MM else _PIXEL_MM) - 1e-6)
+    return Grid((1, 1, 1), planes.affine @ pose(np.diag([*pixel, 1]), [*(flat.min(axis=0) + pixel / 2), 0]))
+
+
+def _mask(roi: Roi, lattice: Grid, path: Path) -> Mask:
+    points = np.vstack(roi.polygons)
+    grid = lattice.window(points, 0)
+    check_grid_size(f"{roi.name!r} in {path}", grid.shape)
+    slices = defaultdict(list)
+    # Rounding settles contours that run through pixel centres the same way on every side.
+    for polygon in np.split(grid.to_index(points).round(3), _firsts(roi)[1:]):
+        slices[round(polygon[0, 2])].append(polygon[:, :2])
+    voxels = np.zeros((grid.shape[2], *grid.shape[:2]), bool)
+    for index, polygons in slices.items():
+        voxels[index] = fill(polygons, grid.shape[:2], roi.exclusive)
+    return Mask(np.moveaxis(voxels, 0, 2), grid.affine)

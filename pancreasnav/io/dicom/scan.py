@@ -1,0 +1,104 @@
+"""The scan that an export must refer to: from its images, or from a segmentation that was drawn on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydicom import Dataset
+
+from pancreasnav.errors import InputError
+from pancreasnav.geometry import Grid
+from pancreasnav.io.dicom.dataset import parsing, read_dataset
+from pancreasnav.io.dicom.rois import (
+    frame_uid,
+    points_of,
+    read_rois,
+    referenced_series,
+    series_uid,
+    source_grid,
+)
+from pancreasnav.io.dicom.rtstruct import own_planes
+from pancreasnav.io.dicom.series import Series, dicom_files, find_series, series_in
+from pancreasnav.io.dicom.structures import find_structure_files, holds_structures
+from pancreasnav.io.identifiers import anonymous
+
+Instance = tuple[str, str]
+"""A SOP class UID and a SOP instance UID."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """`header` has the patient and the study. `slices` gives the image in each slice of `grid` where known.
+
+    Without its images (`imaged`), the grid holds only what was drawn, and any slice of it may have an image.
+    """
+
+    header: Dataset
+    frame: str
+    series: str
+    grid: Grid
+    slices: dict[int, Instance]
+    instances: list[Instance]
+    imaged: bool
+
+
+def read_scan(paths: Sequence[Path], image_id: str | None = None) -> Scan:
+    """Of several series, the one that `image_id` stands for."""
+    files = dicom_files(paths)
+    found = series_in(files)
+    wanted = [slices for uid, slices in found.items() if anonymous(uid) == anonymous(image_id)]
+    if len(wanted or found) == 1:
+        return _from_series(Series(*(wanted or found.values())))
+    drawn = find_structure_files(paths[0]) if paths[0].is_dir() else list(filter(holds_structures, files))
+    if len(drawn) == 1:
+        return _from_structures(drawn[0])
+    raise InputError(
+        f"{paths[0]} holds {len(found) or 'no'} DICOM image series. Give a folder with the one scan's slices, "
+        "or an RTSTRUCT that was drawn on them."
+    )
+
+
+def _from_series(series: Series) -> Scan:
+    with parsing(series.slices[0].path):
+        header = series.header
+        instances = [(each.header.SOPClassUID, each.header.SOPInstanceUID) for each in series.slices]
+        indices = np.rint(series.grid.to_index(series.positions)[:, 2]).astype(int).tolist()
+        slices = dict(zip(indices, instances, strict=True))
+        return Scan(
+            header, header.FrameOfReferenceUID, header.SeriesInstanceUID, series.grid, slices, instances, True
+        )
+
+
+def _from_structures(path: Path) -> Scan:
+    with parsing(path):
+        dataset = read_dataset(path, pixels=False)
+        if series := find_series(uid := series_uid(dataset), path):
+            return _from_series(series)
+        rois = (
+            [roi for roi in read_rois(dataset, path) if roi.polygons]
+            if dataset.Modality == "RTSTRUCT"
+            else []
+        )
+        if not (rois and uid and (frame := frame_uid(dataset, rois, path))):
+            raise InputError(f"{path} does not describe its scan well enough. Give the scan's DICOM images.")
+        planes = next(iter(own_planes(rois, path, []).values()))
+        grid = source_grid(dataset, path) or planes.window(
+            np.vstack([p for roi in rois for p in roi.polygons])
+        )
+        slices = {
+            round(grid.to_index(points[0])[2]): _instance(contour.ContourImageSequence[0])
+            for item in dataset.ROIContourSequence
+            for contour in item.get("ContourSequence") or []
+            if contour.get("ContourImageSequence") and len(points := points_of(contour)) > 2
+        }
+        listed = [
+            _instance(image) for image in referenced_series(dataset)[0].get("ContourImageSequence") or []
+        ]
+        return Scan(
+            dataset, frame, uid, grid, slices, list(dict.fromkeys([*listed, *slices.values()])), False
+        )
+
+
+def _instance(image: Dataset) -> Instance:
+    return image.ReferencedSOPClassUID, image.ReferencedSOPInstanceUID

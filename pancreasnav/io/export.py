@@ -1,0 +1,110 @@
+"""Writing an anatomy in the format that a file's name asks for."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from pancreasnav.anatomy import Anatomy
+from pancreasnav.errors import InputError
+from pancreasnav.geometry import Grid, Image, Mask
+from pancreasnav.io import nifti
+from pancreasnav.io.atomic import PathLike, replacing_file
+from pancreasnav.io.files import check_grid_size, suffix_of
+from pancreasnav.io.image import read_grid
+from pancreasnav.io.labelmap import SIMULATED
+from pancreasnav.io.segnrrd import write_segments
+
+SUFFIXES = (".seg.nrrd", *nifti.SUFFIXES, ".dcm")
+Reference = Grid | PathLike | Sequence[PathLike]
+
+_DEFAULT_SPACING_MM = 1.0
+
+
+def write_anatomy(anatomy: Anatomy, path: PathLike, reference: Reference | None = None) -> list[str]:
+    """Write `.seg.nrrd`, NIfTI or an RTSTRUCT (`.dcm`), and return what the user should be told about it.
+
+    `reference` is the scan to write on: a grid or an image, by default the anatomy's own grid. An RTSTRUCT
+    needs the scan's DICOM images, as a folder or a list of files, or another RTSTRUCT that was drawn on it.
+    """
+    path = Path(path)
+    check_writable(path, reference)
+    if not anatomy:
+        raise InputError("There are no structures to write.")
+    sources = [] if reference is None or isinstance(reference, Grid) else _paths(reference)
+    with replacing_file(path, sources) as staged:
+        if suffix_of(path) == ".dcm":
+            from pancreasnav.io.dicom.export import write_rtstruct
+
+            return write_rtstruct(anatomy, staged, sources)
+        scan = read_grid(sources) if sources else reference or anatomy.grid or _grid_around(anatomy)
+        assert isinstance(scan, Grid)
+        return _write_voxels(anatomy, staged, scan)
+
+
+def check_writable(path: PathLike, reference: Reference | None = None) -> None:
+    """Refuse a format that cannot be written, before any long work."""
+    suffix = suffix_of(Path(path))
+    if suffix not in SUFFIXES:
+        raise InputError(
+            f"Cannot write a segmentation as {Path(path).name}. End it in {', '.join(SUFFIXES)}."
+        )
+    if suffix == ".dcm" and (reference is None or isinstance(reference, Grid)):
+        raise InputError(
+            "An RTSTRUCT must refer to its scan. Give the scan's DICOM images, or an RTSTRUCT drawn on them, "
+            "or write .seg.nrrd instead."
+        )
+
+
+def _paths(reference: PathLike | Sequence[PathLike]) -> list[Path]:
+    several = isinstance(reference, Sequence) and not isinstance(reference, str)
+    return [Path(path) for path in (reference if several else [reference])]  # type: ignore[arg-type,union-attr]
+
+
+def _grid_around(anatomy: Anatomy) -> Grid:
+    """For structures without a scan: the first mask's lattice, or else a plain one."""
+    sources = [structure.source for structure in anatomy.values()]
+    points = np.vstack([each.grid.corners if isinstance(each, Mask) else each.vertices for each in sources])
+    mask = next((source for source in sources if isinstance(source, Mask)), None)
+    return mask.grid.window(points, 2) if mask else Grid.around(points, _DEFAULT_SPACING_MM, 2)
+
+
+def _write_voxels(anatomy: Anatomy, path: Path, scan: Grid) -> list[str]:
+    masks = {name: structure.mask_on(scan) for name, structure in anatomy.items()}
+    if lost := [name for name, mask in masks.items() if not mask.count]:
+        raise InputError(f"{', '.join(lost)} would hold no voxel of this grid. Write on a finer image.")
+    grid = scan.window(np.vstack([scan.corners, *(_on_lattice(mask, scan) for mask in masks.values())]), 0)
+    check_grid_size(path.name, grid.shape)
+    notes = []
+    if grid.shape != tuple(scan.shape):
+        notes.append("A structure reaches outside the image, so the file's grid was enlarged to hold it.")
+    if suffix_of(path) == ".seg.nrrd":
+        write_segments(anatomy, masks, grid, scan, path)
+        return notes
+    labels, lost_ml = _flattened(masks, grid)
+    names = dict(enumerate(masks, start=1))
+    nifti.write_nifti(Image(labels, grid.affine), path, names, SIMULATED if anatomy.simulated else "")
+    if lost_ml:
+        shares = ", ".join(f"{name} {volume:.3g} mL" for name, volume in lost_ml.items())
+        notes.append(f"NIfTI holds one label a voxel, so smaller structures took from: {shares}.")
+    return notes
+
+
+def _on_lattice(mask: Mask, scan: Grid) -> np.ndarray:
+    return scan.to_patient(np.rint(scan.to_index(mask.grid.corners)))
+
+
+def _flattened(masks: Mapping[str, Mask], grid: Grid) -> tuple[np.ndarray, dict[str, float]]:
+    """One label map, with the smaller of two overlapping structures on top, and what each one lost."""
+    labels = np.zeros(grid.shape, np.min_scalar_type(len(masks)), order="F")
+    lost_ml = {}
+    for value, (name, mask) in sorted(enumerate(masks.items(), start=1), key=lambda item: item[1][1].count):
+        start = np.rint(grid.to_index(mask.affine[:3, 3])).astype(int)
+        box = labels[tuple(map(slice, start, start + mask.voxels.shape))]
+        free = mask.voxels & (box == 0)
+        box[free] = value
+        if not free.any():
+            raise InputError(f"In NIfTI other structures would hide all of {name}. Write .seg.nrrd instead.")
+        if taken := mask.count - np.count_nonzero(free):
+            lost_ml[name] = float(taken * grid.voxel_mm3 / 1000)
+    return labels, lost_ml

@@ -1,0 +1,119 @@
+"""The landmarks of ultrasound frames, in a CSV table or as Slicer markups."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from pancreasnav.errors import InputError
+from pancreasnav.eus.frame import Frame
+from pancreasnav.io import markups
+from pancreasnav.io.atomic import PathLike, replacing_file
+from pancreasnav.io.files import read_text, suffix_of
+from pancreasnav.io.landmark_table import Click, read_clicks
+from pancreasnav.io.tables import write_csv
+from pancreasnav.io.ultrasound import Calibration
+
+MARKUPS_UNITS = ("pixels", "mm")
+
+_OFF_PLANE_MM = 1.0
+_MOST_LANDMARKS = 10_000
+
+
+def read_frames(
+    path: PathLike, calibration: Calibration | None = None, markups_in: str | None = None
+) -> list[Frame]:
+    """A file's frames in the order in which it lists them.
+
+    Positions are millimetres in the image frame, unless there is a `calibration`. A table then holds pixels,
+    and markups were placed on the picture as Slicer loads it: `markups_in` "pixels", or "mm" if it had its spacing.
+    """
+    return list(read_numbered_frames(Path(path), calibration, markups_in).values())
+
+
+def read_numbered_frames(
+    path: Path, calibration: Calibration | None, markups_in: str | None = None
+) -> dict[int | None, Frame]:
+    if suffix_of(path) in markups.SUFFIXES:
+        clicks = _markups_clicks(path, calibration, markups_in)
+    else:
+        clicks = read_clicks(read_text(path), path, in_pixels=calibration is not None)
+    if len(clicks) > _MOST_LANDMARKS:
+        raise InputError(f"{path} has {len(clicks)} landmarks, and the limit is {_MOST_LANDMARKS}.")
+    grouped = defaultdict(list)
+    for click in clicks:
+        grouped[click.frame].append(click)
+    return {number: _frame(path, members, calibration) for number, members in grouped.items()} or {
+        None: Frame([], [])
+    }
+
+
+def write_frames(frames: Sequence[Frame], path: PathLike) -> None:
+    """A CSV table holds several frames and their poses; markups hold one frame's points, in the plane z = 0."""
+    suffix = suffix_of(Path(path))
+    tracked = any(frame.pose is not None for frame in frames)
+    if suffix == ".mrk.json" and len(frames) == 1 and not tracked:
+        markups.write_markups(np.pad(frames[0].points, ((0, 0), (0, 1))), frames[0].structures, path)
+        return
+    if suffix != ".csv":
+        raise InputError(
+            f"Cannot write {Path(path).name}. End it in .csv, or .mrk.json for one untracked frame."
+        )
+    columns = ["structure", "x", "y", *["frame"] * (len(frames) > 1 or tracked), *["pose"] * tracked]
+    rows = [
+        [structure, *point, number, _matrix_text(frame.pose)][: len(columns)]
+        for number, frame in enumerate(frames)
+        for structure, point in zip(frame.structures, frame.points.tolist(), strict=True)
+    ]
+    with replacing_file(path) as staged:
+        write_csv(staged, columns, rows)
+
+
+def structure_of_label(label: str) -> str:
+    """A point's label without the counter that Slicer adds. A bare `label_7` keeps its number."""
+    return re.sub(
+        r"(?<!^label)(?<!^segment)(_\d+(?=-\d+$))?([-_ ]\d+|\s*\(\d+\))$", "", label.strip(), flags=re.I
+    )
+
+
+def _markups_clicks(path: Path, calibration: Calibration | None, markups_in: str | None) -> list[Click]:
+    found = markups.read_markups(path)
+    points = found.points[:, :2]
+    if (distance := np.abs(found.points[:, 2]).max(initial=0)) > _OFF_PLANE_MM:
+        raise InputError(
+            f"{path} has a point {distance:.1f} mm off the plane z = 0, so it is not in the image's own "
+            "coordinates. Place the points on the ultrasound image, with no transform applied to either."
+        )
+    if calibration is not None:
+        if markups_in not in MARKUPS_UNITS:
+            raise InputError(
+                f"{path} does not say in what units its picture was loaded. Give --markups-in pixels if its "
+                "spacing in Slicer was 1, or --markups-in mm if it was the pixel size."
+            )
+        points = -points / (calibration.pixel_mm if markups_in == "mm" else 1)  # a picture's axes load as LPS
+    return [Click(label, *point) for label, point in zip(found.labels, points.tolist(), strict=True)]
+
+
+def _frame(path: Path, clicks: list[Click], calibration: Calibration | None) -> Frame:
+    points = np.array([(click.x, click.y) for click in clicks])
+    points = points if calibration is None else calibration.to_image(points)
+    poses = [click.pose for click in clicks if click.pose is not None]
+    if not all(np.allclose(pose, poses[0]) for pose in poses):
+        raise InputError(f"{path} gives one frame several poses. Number the frames in a column called frame.")
+    if len(points) > 1 and (points[:, 1] < 0).all():
+        raise InputError(
+            f"{path}: every landmark lies behind the transducer, and would fit with x and y negated. +y must run "
+            "along the beam: check whether the file is RAS or LPS, or check the transducer's pixel."
+        )
+    try:
+        return Frame(
+            points, [structure_of_label(click.structure) for click in clicks], next(iter(poses), None)
+        )
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _matrix_text(matrix: np.ndarray | None) -> str:
+    return "" if matrix is None else f"[{' '.join(map(str, matrix.ravel().tolist()))}]"

@@ -1,0 +1,138 @@
+"""Surface meshes, with their coordinate system stated as Slicer states it."""
+
+import errno
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from vtkmodules.util.numpy_support import numpy_to_vtk
+from vtkmodules.vtkCommonCore import vtkLogger, vtkOutputWindow, vtkStringArray, vtkStringOutputWindow
+from vtkmodules.vtkFiltersCore import vtkTriangleFilter
+
+from pancreasnav.errors import InputError
+from pancreasnav.geometry import Surface
+from pancreasnav.geometry.polydata import from_polydata, run_filter, to_polydata
+from pancreasnav.io.atomic import PathLike, replacing_file
+from pancreasnav.io.closing import closed
+from pancreasnav.io.files import LPS_TO_RAS, reading, suffix_of
+
+_FORMATS = {  # VTK's module, reader and writer
+    ".vtp": ("vtkIOXML", "vtkXMLPolyDataReader", "vtkXMLPolyDataWriter"),
+    ".vtk": ("vtkIOLegacy", "vtkPolyDataReader", "vtkPolyDataWriter"),
+    ".stl": ("vtkIOGeometry", "vtkSTLReader", "vtkSTLWriter"),
+    ".ply": ("vtkIOPLY", "vtkPLYReader", "vtkPLYWriter"),
+    ".obj": ("vtkIOGeometry", "vtkOBJReader", None),
+}
+_MOST_BYTES = 512 * 2**20
+_MOST_ELEMENTS = 10_000_000
+_COUNTS = re.compile(rb'(?:^POINTS |^element \w+ |NumberOf(?:Points|Polys|Strips)=")(\d+)', re.MULTILINE)
+_STATEMENT = "PancreasNav output. SPACE=LPS"
+
+
+@dataclass(frozen=True, eq=False)
+class MeshFile:
+    """`surface` is in RAS. A file that states no system is taken as LPS, as Slicer takes it."""
+
+    surface: Surface
+    system_stated: bool
+
+
+def read_mesh(path: PathLike) -> Surface:
+    """A closed surface in RAS. The lids that close any holes are marked as `cut`."""
+    return open_mesh(Path(path)).surface
+
+
+def open_mesh(path: Path) -> MeshFile:
+    if suffix_of(path) not in _FORMATS:
+        raise InputError(f"{path} is not a mesh. Give a file ending in {', '.join(_FORMATS)}.")
+    with reading(path, "a mesh", _MOST_BYTES):
+        with path.open("rb") as file:
+            start = file.read(4096)
+        _check_counts(path, start)
+        module, reader_name, _ = _FORMATS[suffix_of(path)]
+        reader = getattr(import_module(f"vtkmodules.{module}"), reader_name)()
+        reader.SetFileName(str(path))
+        with _raising(ValueError):
+            reader.Update()
+        polydata = reader.GetOutput()
+        surface = closed(from_polydata(run_filter(vtkTriangleFilter(), polydata)), path)
+    stated = polydata.GetFieldData().GetAbstractArray("SPACE")
+    in_header = re.search(rb"SPACE=(RAS|LPS)", start)
+    system = stated.GetValue(0) if stated else in_header and in_header[1].decode()
+    return MeshFile(surface if system == "RAS" else surface.transformed(LPS_TO_RAS), bool(system))
+
+
+def write_mesh(surface: Surface, path: PathLike, scalars: Mapping[str, ArrayLike] | None = None) -> None:
+    """`scalars` are named values or vectors, one a vertex, written as they are; .vtp and .vtk hold them."""
+    suffix = suffix_of(Path(path))
+    allowed = (".vtp", ".vtk") if scalars else (".vtp", ".vtk", ".stl", ".ply")
+    if suffix not in allowed:
+        raise InputError(f"Cannot write this mesh as {Path(path).name}. End it in {', '.join(allowed)}.")
+    polydata = to_polydata(surface.transformed(LPS_TO_RAS))
+    for name, values in reversed(list((scalars or {}).items())):
+        values = np.asarray(values, dtype=np.float32)
+        if len(values) != len(surface.vertices):
+            raise InputError(f"{name!r} has {len(values)} values for {len(surface.vertices)} vertices.")
+        array = numpy_to_vtk(values, deep=True)
+        array.SetName(name)
+        polydata.GetPointData().AddArray(array)
+        polydata.GetPointData().SetActiveScalars(name)
+    module, _, writer_name = _FORMATS[suffix]
+    writer = getattr(import_module(f"vtkmodules.{module}"), str(writer_name))()
+    _state_system(writer, polydata, suffix)
+    writer.SetInputData(polydata)
+    with replacing_file(path) as staged, _raising(OSError):
+        writer.SetFileName(str(staged))
+        if not writer.Write() or writer.GetErrorCode():
+            raise OSError(errno.EIO, "the mesh was not written in full")
+
+
+def _state_system(writer: Any, polydata: Any, suffix: str) -> None:
+    if suffix == ".vtp":
+        system = vtkStringArray()
+        system.SetName("SPACE")
+        system.InsertNextValue("LPS")
+        polydata.GetFieldData().AddArray(system)
+        return
+    writer.SetFileTypeToBinary()
+    if suffix == ".ply":
+        writer.AddComment(_STATEMENT)
+    else:
+        writer.SetHeader(_STATEMENT)
+    if suffix == ".vtk":
+        writer.SetFileVersion(42)  # the last that programs built on VTK 8 can read
+
+
+def _check_counts(path: Path, start: bytes) -> None:
+    """VTK allocates what a header claims, and reads a binary STL file that was cut short without a word."""
+    counts = [int(count) for count in _COUNTS.findall(start)]
+    if suffix_of(path) == ".stl" and not (start.lstrip().startswith(b"solid") and b"facet" in start):
+        counts.append(int.from_bytes(start[80:84], "little"))
+        if path.stat().st_size < 84 + 50 * counts[-1]:
+            raise EOFError("it holds fewer triangles than its header says")
+    if max(counts, default=0) > _MOST_ELEMENTS:
+        raise InputError(
+            f"{path} claims {max(counts):,} vertices or faces, and the limit is {_MOST_ELEMENTS:,}. Decimate it."
+        )
+
+
+@contextmanager
+def _raising(kind: type[Exception]) -> Iterator[None]:
+    """VTK reports a failure by printing it, and carries on."""
+    previous, window = vtkOutputWindow.GetInstance(), vtkStringOutputWindow()
+    verbosity = vtkLogger.GetCurrentVerbosityCutoff()
+    vtkOutputWindow.SetInstance(window)
+    vtkLogger.SetStderrVerbosity(vtkLogger.VERBOSITY_OFF)
+    try:
+        yield
+    finally:
+        vtkOutputWindow.SetInstance(previous)
+        vtkLogger.SetStderrVerbosity(verbosity)
+    if re.search(r"ERROR|Error|EOF|[Pp]remature", message := window.GetOutput()):
+        raise kind(re.sub(r".*\(0x\w+\): ", "", message.strip().splitlines()[1]))

@@ -1,0 +1,126 @@
+"""The files of one ultrasound registration, brought together as frames."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from pancreasnav.errors import InputError
+from pancreasnav.eus.frame import Frame
+from pancreasnav.io.landmarks import read_numbered_frames
+from pancreasnav.io.tracking import (
+    TrackedSequence,
+    pixel_size,
+    read_image_to_probe,
+    read_sequence,
+    tracked_pose,
+)
+from pancreasnav.io.transform import read_transform
+from pancreasnav.io.ultrasound import Calibration, Pair, read_ultrasound
+
+
+@dataclass(frozen=True)
+class Session:
+    """Each field is the `register` command's option of that name."""
+
+    landmarks: Sequence[Path]
+    image: Sequence[Path] = ()
+    tip: str | None = None
+    pixel_mm: Pair | None = None
+    depth_mm: float | None = None
+    transducer: Pair | None = None
+    markups_in: str | None = None
+    poses: Sequence[Path] = ()
+    sequence: Path | None = None
+    frames: Sequence[int] = ()
+    image_to_probe: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.sequence and (self.poses or self.image):
+            raise InputError("A sequence has its own pictures and poses. Leave out --image and --poses.")
+        if self.image_to_probe and not (self.sequence or self.poses):
+            raise InputError("--image-to-probe needs the probe's poses. Give --poses or --sequence.")
+        if self.frames and not self.sequence:
+            raise InputError("--frames picks frames of a tracked recording. Give --sequence.")
+        for option, count in (
+            ("--image", len(self.image) * (len(self.image) > 1)),
+            ("--frames", len(self.frames)),
+        ):
+            if count not in (0, len(self.landmarks)):
+                raise InputError(f"{option} has {count} entries for {len(self.landmarks)} landmark files.")
+
+    def read(self) -> tuple[list[Frame], list[str]]:
+        """The frames, and what the user should be told about them."""
+        clicked = [entry for place in range(len(self.landmarks)) for entry in self._read_file(place)]
+        if not self.sequence and not self.poses:
+            return [frame for frame, _, _ in clicked], []
+        if any(frame.pose is not None for frame, _, _ in clicked):
+            raise InputError("The landmarks come with their own poses. Leave out --poses and --sequence.")
+        if self.poses and len(self.poses) != len(clicked):
+            raise InputError(
+                f"There are {len(self.poses)} poses for {len(clicked)} frames. Give one for each."
+            )
+        frames, notes = [], []
+        for place, (frame, number, calibration) in enumerate(clicked):
+            if (pose := self._pose(place, number, calibration)) is None:
+                notes.append(f"Frame {number} was left out, since its tracking status is invalid.")
+            else:
+                frames.append(Frame(frame.points, frame.structures, pose))
+        if not frames:
+            raise InputError(
+                "Every frame with landmarks has invalid tracking. Click in frames that were tracked."
+            )
+        return frames, notes
+
+    def stated_depth_mm(self) -> float | None:
+        return read_ultrasound(self.image[0]).depth_mm if self.image else None
+
+    @cached_property
+    def _image_to_probe(self) -> np.ndarray | None:
+        return read_image_to_probe(self.image_to_probe) if self.image_to_probe else None
+
+    @cached_property
+    def _sequence(self) -> TrackedSequence | None:
+        return read_sequence(self.sequence, self._image_to_probe) if self.sequence else None
+
+    def _read_file(self, place: int) -> list[tuple[Frame, int | None, Calibration | None]]:
+        given = (self.tip, self.pixel_mm, self.transducer, self.markups_in, self.sequence)
+        in_pixels = self.image or any(option is not None for option in given)
+        calibration = self._calibration(place) if in_pixels else None
+        frames = read_numbered_frames(self.landmarks[place], calibration, self.markups_in)
+        if self.frames and list(frames) != [None]:
+            raise InputError(f"{self.landmarks[place]} numbers its own frames. Leave out --frames.")
+        return [(frame, self.frames[place] if self.frames else n, calibration) for n, frame in frames.items()]
+
+    def _calibration(self, place: int) -> Calibration:
+        if self._sequence:
+            picture = self._sequence.image(self._sequence.valid[0])
+        elif self.image:
+            picture = read_ultrasound(self.image[place % len(self.image)])
+        elif self.pixel_mm is not None and self.transducer is not None:
+            return Calibration(self.pixel_mm, self.transducer, self.tip or "")
+        else:
+            raise InputError(
+                "Landmarks in pixels need --image, or --pixel-mm with --transducer. "
+                "Landmarks in millimetres need none of the picture's options."
+            )
+        depth_mm = None if self.pixel_mm or picture.pixel_mm else self.depth_mm
+        return picture.calibration(self.tip or "", self.pixel_mm, depth_mm, self.transducer)
+
+    def _pose(self, place: int, number: int | None, calibration: Calibration | None) -> np.ndarray | None:
+        if self._sequence and calibration:
+            if number is None:
+                raise InputError("Say which frame was clicked: give --frames, or a column called frame.")
+            return self._sequence.pose(number, calibration)
+        pose = read_transform(self.poses[place])
+        if self._image_to_probe is None:
+            return pose
+        if calibration is not None:
+            return tracked_pose(pose @ self._image_to_probe, calibration)
+        if pixel_size(self._image_to_probe):
+            raise InputError(
+                "The image-to-probe calibration starts from pixels. Give the landmarks in pixels."
+            )
+        return pose @ self._image_to_probe

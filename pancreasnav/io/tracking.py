@@ -1,0 +1,183 @@
+"""Tracked ultrasound: PLUS sequence files and the image-to-probe calibration.
+
+PLUS's Image frame is in pixels, with the picture turned to its MF orientation, so its ImageToProbe has a scale.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+
+from pancreasnav.errors import InputError
+from pancreasnav.eus.frame import checked_pose
+from pancreasnav.geometry.rigid import pose, unit
+from pancreasnav.io.atomic import PathLike
+from pancreasnav.io.files import read_text, reading, suffix_of
+from pancreasnav.io.itk import read_header, read_voxels
+from pancreasnav.io.transform import parse_matrix, read_transform
+from pancreasnav.io.ultrasound import Calibration, Pair, UltrasoundImage, check_frame, grey_bytes
+
+_FIELD = re.compile(r"Seq_Frame(\d+)_(\w+)")
+_SCALE_TOLERANCE = 0.03
+_MOST_SHEAR = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class TrackedSequence:
+    """`pixel_to_tracker` has a matrix for each frame, from (column, row, 0), or None where tracking failed.
+
+    Where the file tracks a reference sensor on the patient, that sensor stands for the tracker.
+    """
+
+    path: Path
+    pixel_to_tracker: tuple[np.ndarray | None, ...]
+
+    def __len__(self) -> int:
+        return len(self.pixel_to_tracker)
+
+    @property
+    def valid(self) -> list[int]:
+        return [index for index, matrix in enumerate(self.pixel_to_tracker) if matrix is not None]
+
+    def image(self, index: int) -> UltrasoundImage:
+        check_frame(self.path, index, len(self))
+        matrices = [self.pixel_to_tracker[index], self.pixel_to_tracker[self.valid[0]]]
+        pixel_mm = pixel_size(next(matrix for matrix in matrices if matrix is not None))
+        return UltrasoundImage(grey_bytes(self._pictures[index]), pixel_mm, frame_count=len(self))
+
+    def calibration(self, tip: str, transducer: Pair, pixel_mm: float | Pair | None = None) -> Calibration:
+        return self.image(self.valid[0]).calibration(tip, pixel_mm, transducer=transducer)
+
+    def pose(self, index: int, calibration: Calibration) -> np.ndarray | None:
+        """The rigid pose from the image frame to the tracker, or None for a frame that must be left out."""
+        check_frame(self.path, index, len(self))
+        matrix = self.pixel_to_tracker[index]
+        return None if matrix is None else tracked_pose(matrix, calibration)
+
+    @cached_property
+    def _pictures(self) -> np.ndarray:
+        reader = read_header(self.path)
+        voxels = read_voxels(reader, self.path)
+        # ITK takes an NRRD file's list of frames for the components of one picture.
+        return voxels if reader.GetDimension() == 3 else np.moveaxis(np.atleast_3d(voxels), 2, 0)
+
+
+def read_sequence(path: PathLike, image_to_probe: np.ndarray | None = None) -> TrackedSequence:
+    """Only the header is read now. Without `image_to_probe`, the file must hold the calibration itself."""
+    path = Path(path)
+    reader = read_header(path)
+    with reading(path, "a PLUS sequence"):
+        header = {key: reader.GetMetaData(key).strip() for key in reader.GetMetaDataKeys()}
+        count = reader.GetSize()[2] if reader.GetDimension() == 3 else reader.GetNumberOfComponents()
+        frames: list[dict[str, str]] = [{} for _ in range(count)]
+        for key, value in header.items():
+            if found := _FIELD.fullmatch(key):
+                frames[int(found[1])][found[2]] = value
+        base = (
+            "Reference"
+            if any(_transform(each, "ReferenceToTracker") is not None for each in frames)
+            else None
+        )
+        to_mf = _to_mf(path, header, *reader.GetSize()[:2])
+        chain = _chain(path, {name for each in frames for name in each}, image_to_probe is not None)
+        matrices = [_pixel_to_tracker(each, chain, base, image_to_probe) for each in frames]
+    if all(matrix is None for matrix in matrices):
+        raise InputError(f"{path} has no frame whose tracking status is OK. Record it again.")
+    return TrackedSequence(path, tuple(None if matrix is None else matrix @ to_mf for matrix in matrices))
+
+
+def read_image_to_probe(path: PathLike) -> np.ndarray:
+    """From a PLUS device set configuration, an ITK transform file, or 16 numbers."""
+    path = Path(path)
+    if suffix_of(path) != ".xml":
+        return read_transform(path)
+    with reading(path, "a PLUS configuration"):
+        transforms = list(ElementTree.fromstring(read_text(path)).iter("Transform"))
+        for ends, inverse in ((("Image", "Probe"), False), (("Probe", "Image"), True)):
+            for transform in transforms:
+                if (transform.get("From"), transform.get("To")) == ends:
+                    matrix = parse_matrix(transform.attrib["Matrix"], path)
+                    return np.linalg.inv(matrix) if inverse else matrix
+    raise InputError(
+        f'{path} has no Transform with From="Image" To="Probe". Give the calibrated configuration.'
+    )
+
+
+def pixel_size(pixel_to_tracker: np.ndarray) -> Pair | None:
+    """None if the matrix has no scale, and so starts from millimetres on the picture."""
+    across, down = np.linalg.norm(pixel_to_tracker[:3, :2], axis=0).tolist()
+    return None if np.allclose((across, down), 1, atol=0.01) else (across, down)
+
+
+def tracked_pose(pixel_to_tracker: np.ndarray, calibration: Calibration) -> np.ndarray:
+    """What is left of a matrix from pixels, once the calibration is taken out: image frame → tracker."""
+    sizes = pixel_size(pixel_to_tracker)
+    if sizes is None:
+        pixel_to_tracker = pixel_to_tracker @ np.diag([*calibration.pixel_mm, 1, 1])
+    elif not np.allclose(sizes, calibration.pixel_mm, rtol=_SCALE_TOLERANCE):
+        raise InputError(
+            f"The image-to-probe calibration is for pixels of {sizes[0]:.3g} × {sizes[1]:.3g} mm, but these are "
+            f"{calibration.pixel_mm[0]:.3g} × {calibration.pixel_mm[1]:.3g}. Use the one made at this depth."
+        )
+    matrix = pixel_to_tracker @ np.linalg.inv(calibration.matrix)
+    across, along = unit(matrix[:3, :2].T)
+    if abs(across @ along) > _MOST_SHEAR:
+        raise InputError("The image-to-probe calibration shears the picture by over 3°. Calibrate again.")
+    left, _, right = np.linalg.svd(np.column_stack([across, along, np.cross(across, along)]))
+    return checked_pose(pose(left @ right, matrix[:3, 3]), "A tracked pose")
+
+
+def _chain(path: Path, fields: set[str], calibrated: bool) -> str:
+    """The name of the recorded transform that follows the probe."""
+    probes = [name for name in ("ProbeToReference", "ProbeToTracker") if f"{name}Transform" in fields]
+    images = [name for name in ("ImageToReference", "ImageToTracker") if f"{name}Transform" in fields]
+    if probes and (calibrated or "ImageToProbeTransform" in fields):
+        return probes[0]
+    if images and not calibrated:
+        return images[0]
+    if probes:
+        raise InputError(
+            f"{path} tracks the probe, not the picture. Give the calibration (--image-to-probe)."
+        )
+    tracked = sorted(name.removesuffix("Transform") for name in fields if name.endswith("Transform"))
+    raise InputError(
+        f"{path} has no ProbeToTracker or ProbeToReference transform; it has {', '.join(tracked) or 'none'}. "
+        "Give a tracked PLUS sequence, with no calibration if it tracks the image itself."
+    )
+
+
+def _pixel_to_tracker(
+    frame: dict[str, str], chain: str, base: str | None, image_to_probe: np.ndarray | None
+) -> np.ndarray | None:
+    links = [_transform(frame, chain)]
+    if base and chain.endswith("Tracker"):
+        links.insert(0, _transform(frame, "ReferenceToTracker", inverse=True))
+    if chain.startswith("Probe"):
+        links.append(_transform(frame, "ImageToProbe") if image_to_probe is None else image_to_probe)
+    if "ImageToCroppedImageTransform" in frame:
+        links.append(_transform(frame, "ImageToCroppedImage", inverse=True))
+    usable = [link for link in links if link is not None]
+    if len(usable) < len(links) or frame.get("ImageStatus", frame.get("Status", "OK")).upper() != "OK":
+        return None
+    return np.linalg.multi_dot([np.eye(4), *usable])
+
+
+def _transform(frame: dict[str, str], name: str, inverse: bool = False) -> np.ndarray | None:
+    if f"{name}Transform" not in frame or frame.get(f"{name}TransformStatus", "OK").upper() != "OK":
+        return None
+    matrix = np.array(frame[f"{name}Transform"].split(), dtype=float).reshape(4, 4)
+    if not np.isfinite(matrix).all() or not np.linalg.det(matrix):
+        return None
+    return np.linalg.inv(matrix) if inverse else matrix
+
+
+def _to_mf(path: Path, header: dict[str, str], columns: int, rows: int) -> np.ndarray:
+    """From the file's pixels to PLUS's, whose columns run to the marked side and whose rows to the far one."""
+    orientation = header.get("UltrasoundImageOrientation") or header.get("ultrasound image orientation", "MF")
+    if orientation[:2] not in ("MF", "UF", "MN", "UN"):
+        raise InputError(f"{path} has the image orientation {orientation}. Save it from PLUS as MF.")
+    flipped = np.array([orientation[0] == "U", orientation[1] == "N", False])
+    return pose(np.diag(1 - 2 * flipped), flipped * (columns - 1, rows - 1, 0))

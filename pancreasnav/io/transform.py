@@ -1,0 +1,83 @@
+"""Linear transforms as files.
+
+An ITK file holds the resampling direction, in LPS: the inverse of the matrix that Slicer shows as "to parent".
+"""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from pancreasnav.errors import InputError
+from pancreasnav.geometry.rigid import pose
+from pancreasnav.io.atomic import PathLike, replacing_file
+from pancreasnav.io.files import LPS_TO_RAS, MOST_TEXT_BYTES, read_text, reading, suffix_of
+
+_WRITTEN = (".tfm", ".txt")
+_BINARY = (".h5", ".hdf5", ".mat")
+
+
+def write_transform(matrix: np.ndarray, path: PathLike) -> None:
+    """An ITK file that Slicer loads with this RAS matrix as its transform to parent."""
+    check_writable(path)
+    stored = (
+        LPS_TO_RAS @ np.linalg.inv(_checked(np.asarray(matrix, dtype=float), "The transform")) @ LPS_TO_RAS
+    )
+    numbers = " ".join(
+        str(value + 0.0) for value in [*stored[:3, :3].ravel().tolist(), *stored[:3, 3].tolist()]
+    )
+    lines = [
+        "#Insight Transform File V1.0",
+        "#LPS millimetres, in ITK's resampling direction (from parent)",
+        "#Transform 0",
+        "Transform: AffineTransform_double_3_3",
+        f"Parameters: {numbers}",
+        "FixedParameters: 0 0 0",
+    ]
+    with replacing_file(path) as staged:
+        staged.write_text("\n".join(lines) + "\n", encoding="ascii")
+
+
+def check_writable(path: PathLike) -> None:
+    if suffix_of(Path(path)) not in _WRITTEN:
+        raise InputError(f"Cannot write a transform as {Path(path).name}. End it in .tfm.")
+
+
+def read_transform(path: PathLike) -> np.ndarray:
+    """The RAS matrix to parent of an ITK file, or the 4×4 matrix that a text file spells out row by row."""
+    path = Path(path)
+    text = None if suffix_of(path) in _BINARY else read_text(path)
+    with reading(path, "a linear transform", MOST_TEXT_BYTES):
+        if text is None or re.search(r"^\s*Transform\s*:", text, re.MULTILINE):
+            if text is not None and "FixedParameters" not in text:
+                raise EOFError("it ends before FixedParameters")
+            return np.linalg.inv(_checked(LPS_TO_RAS @ _itk_matrix(path) @ LPS_TO_RAS, path))
+        return parse_matrix(re.sub(r"#.*", "", text), path)
+
+
+def parse_matrix(text: str, source: object) -> np.ndarray:
+    """Sixteen numbers, row by row, with any brackets and separators."""
+    cells = re.findall(r"[^\s,;\[\]()\"']+", text)
+    if len(cells) != 16:
+        raise InputError(f"{source} is not a 4×4 matrix. Give 16 numbers with decimal points, row by row.")
+    return _checked(np.array(cells, dtype=float).reshape(4, 4), source)
+
+
+def _itk_matrix(path: Path) -> np.ndarray:
+    import SimpleITK as sitk
+
+    transform = sitk.ReadTransform(str(path))
+    if not transform.IsLinear() or transform.GetDimension() != 3:
+        raise InputError(
+            f"{path} holds a {transform.GetDimension()}D {transform.Downcast().GetName()}, which is not a linear "
+            "3D transform. Give a rigid one."
+        )
+    origin, *ends = np.array([transform.TransformPoint(point) for point in np.eye(4, 3, -1).tolist()])
+    return pose((np.array(ends) - origin).T, origin)
+
+
+def _checked(matrix: np.ndarray, source: object) -> np.ndarray:
+    usable = matrix.shape == (4, 4) and np.isfinite(matrix).all() and np.allclose(matrix[3], (0, 0, 0, 1))
+    if not usable or np.linalg.matrix_rank(matrix[:3, :3]) < 3:
+        raise InputError(f"{source} must be a 4×4 matrix that can be inverted, with the last row 0 0 0 1.")
+    return matrix
