@@ -11,6 +11,7 @@ from pancreasnav.eus.preparation import prepare
 from pancreasnav.eus.registration import register
 from pancreasnav.eus.registration_settings import RegistrationSettings
 from pancreasnav.eus.tre import plane_tre, sector_points, target_points, target_tre
+from pancreasnav.eus.views.hand import missed
 from pancreasnav.eus.views.probe import PROBES, Probe
 from pancreasnav.eus.views.scanner import Scanner
 
@@ -35,6 +36,7 @@ __all__ = [
     "View",
     "bearing",
     "landmark_names",
+    "missed",
     "plan",
     "plane_tre",
     "prepare",

@@ -102,7 +102,7 @@ def _notes(anatomy: Anatomy, target: Target, trials: Trials, found: Found) -> li
     for organ in ("stomach", "duodenum"):
         if organ not in names and "stomach_and_duodenum" not in names:
             notes.append(f"The {organ} is not segmented, so no view from it is offered.")
-    used = dict.fromkeys([*names, *([target] if isinstance(target, str) else [])])
-    if cut := list(dict.fromkeys(anatomy[name].label for name in used if anatomy[name].truncated)):
+    used = [*walls_of(anatomy), *([anatomy[target]] if isinstance(target, str) else [])]
+    if cut := list(dict.fromkeys(part.label for part in used if part.truncated)):
         notes.append(f"Cut off by the scan, and used only as far as segmented: {', '.join(cut)}.")
     return notes

@@ -117,6 +117,15 @@ class ErrorMap:
     def surface(self) -> Surface:
         return self.wall.surface
 
+    @property
+    def colour_range(self) -> tuple[float, float]:
+        """Millimetres at the ends of a colour scale, which spends its colours on the better places."""
+        low = float(np.floor(np.nanmin(self.p90_mm)))
+        return low, max(float(np.ceil(np.nanquantile(self.p90_mm, 0.8))), low + 5)
+
+    def status_at(self, point: ArrayLike) -> Status:
+        return Status(self.status[self.wall.nearest(point)])
+
     def triangle_values(self) -> tuple[np.ndarray, np.ndarray]:
         """Each triangle's P90 and status. It has a value only if all three of its corners have."""
         corners = self.surface.triangles

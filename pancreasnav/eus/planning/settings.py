@@ -1,6 +1,6 @@
 """What a plan assumes about the probe, the hand and the patient, and how hard it searches."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from pancreasnav.eus.ranges import check_ranges
 from pancreasnav.eus.registration_settings import RegistrationSettings
 from pancreasnav.eus.views.lumen import STATIONS
 from pancreasnav.eus.views.probe import Probe
+from pancreasnav.eus.views.wall import REACH_DEGREES
 
 Ball = tuple[float, float, float, float]
 
@@ -49,9 +50,9 @@ class PlanSettings:
     avoid: tuple[Ball | str, ...] = ()
     structures: tuple[str, ...] | None = None
     spacing_mm: float = 5.0
-    range_degrees: float = 60.0
+    range_degrees: float = REACH_DEGREES
     step_degrees: float = 20.0
-    lumen_degrees: float = 60.0
+    lumen_degrees: float = REACH_DEGREES
     hand_mm: float = 2.0
     hand_degrees: float = 5.0
     segmentation_mm: float = 0.0
@@ -75,6 +76,13 @@ class PlanSettings:
         if not self.stations or not set(self.stations) <= set(STATIONS):
             raise InputError(f"Choose stations from {', '.join(STATIONS)}, not {self.stations!r}.")
         object.__setattr__(self, "avoid", tuple(map(_checked_place, self.avoid)))
+
+    @property
+    def registration_for_probe(self) -> RegistrationSettings:
+        """What to give `register` with this plan's views."""
+        return replace(
+            self.registration, sector_degrees=self.probe.angle_degrees, depth_mm=self.probe.depth_mm
+        )
 
     def scaled(self, count: int, least: int = 1) -> int:
         """A number of candidates that suits the default effort, at this one."""

@@ -16,9 +16,9 @@ from pancreasnav.eus.planning.settings import PlanSettings
 from pancreasnav.eus.posterior import linearised_tre, pose_information, posterior_poses
 from pancreasnav.eus.tre import Target, plane_tre, sector_points, target_points, target_tre
 from pancreasnav.eus.views.cutting import MOST_LANDMARKS, NOTHING, Cutter, Landmarks
+from pancreasnav.eus.views.hand import missed
 from pancreasnav.eus.views.scanner import landmark_structures
 from pancreasnav.eus.views.wall import make_wall
-from pancreasnav.geometry.rigid import pose, rotation_matrix
 
 TARGET, PLANE = 0, 1
 _ROUGH_PIXELS_DEEP = 33
@@ -37,7 +37,7 @@ class Simulator:
         self.target = target_points(anatomy, target)
         self.wall = make_wall(anatomy, settings.spacing_mm)
         self.cutter = Cutter(anatomy, self.names, self.wall, settings.probe)
-        self.touched = np.array([self.names.index(organ) for organ in self.wall.organs])
+        self.touched = self.wall.touched(self.names)
         self.ignored = np.full_like(self.touched, NOTHING) if settings.method == "paper" else self.touched
         self._model = (Clouds if settings.method == "paper" else Atlas)(anatomy, self.names)
         name = anatomy[target].name if isinstance(target, str) else None
@@ -64,7 +64,7 @@ class Simulator:
         pixel_mm = min(self.settings.probe.depth_mm / _ROUGH_PIXELS_DEEP, 2.0)
         seen = self.cutter.cut(poses, self.ignored[vertices_of(aims)][which].ravel(), pixel_mm)
         clicks = Clicks(seen.points, self._noticed(seen, self.settings, rng))
-        each = pose_information(self._model, clicks, poses, self.target, self.settings.registration)
+        each = pose_information(self._model, clicks, poses, self.target, self.settings.registration_for_probe)
         return each.reshape(len(which), -1, 6, 6).sum(axis=1)
 
     def estimates(self, aims: np.ndarray, which: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -87,7 +87,7 @@ class Simulator:
         points = seen.points + noise * rng.standard_normal(seen.points.shape, np.float32)
         clicks = Clicks(points, self._noticed(seen, settings, rng), self._tracked(poses, rng))
         if isinstance(self._model, Atlas):
-            registration = replace(settings.registration, effort=effort)
+            registration = replace(settings.registration_for_probe, effort=effort)
             found = posterior_poses(self._model, clicks, self.target, rng, registration)
         else:
             found = icp_poses(self._model, clicks, rng)
@@ -128,11 +128,11 @@ class Simulator:
         ]
 
     def _missed(self, poses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return _jolted(poses, self.settings.hand_mm, self.settings.hand_degrees, rng)
+        return missed(poses, rng, self.settings.hand_mm, self.settings.hand_degrees)
 
     def _tracked(self, poses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         tracker = self.settings.registration
-        later = _jolted(poses[:, 1:], tracker.tracking_mm, tracker.tracking_degrees, rng)
+        later = missed(poses[:, 1:], rng, tracker.tracking_mm, tracker.tracking_degrees)
         return np.concatenate([poses[:, :1], later], axis=1)
 
     @staticmethod
@@ -140,8 +140,3 @@ class Simulator:
         if not settings.missed_rate:
             return seen.structures
         return np.where(rng.random(seen.structures.shape) < settings.missed_rate, NOTHING, seen.structures)
-
-
-def _jolted(poses: np.ndarray, mm: float, degrees: float, rng: np.random.Generator) -> np.ndarray:
-    turns, shifts = rng.normal(size=(2, *poses.shape[:-2], 3))
-    return poses @ pose(rotation_matrix(turns * np.radians(degrees)), shifts * mm) if poses.size else poses

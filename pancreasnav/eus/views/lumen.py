@@ -49,7 +49,9 @@ def courses(walls: list[Structure]) -> list[Course]:
             points, radii = _evenly(_gastric_way(wall))
         slope = ndimage.gaussian_filter1d(np.gradient(points, axis=0), _SMOOTHING_MM, axis=0, mode="nearest")
         pylorus = {"stomach": len(points), "duodenum": 0}.get(wall.name, _narrowing(radii))
-        regions = np.concatenate([_gastric(pylorus), _duodenal(points[pylorus:], unit(slope[pylorus:]))])
+        regions = np.concatenate(
+            [_gastric(pylorus, radii[0]), _duodenal(points[pylorus:], unit(slope[pylorus:]))]
+        )
         found[wall.name] = Course(points, radii, unit(slope), regions)
     return [found[wall.name] for wall in walls]
 
@@ -109,8 +111,11 @@ def _narrowing(radii: np.ndarray) -> int:
     return widest + int(narrow[0]) if len(narrow) else len(radii)
 
 
-def _gastric(length: int) -> np.ndarray:
-    return np.digitize(np.arange(length), [0.22 * length, 0.65 * length])
+def _gastric(length: int, first_radius: float) -> np.ndarray:
+    """By the share of the way from the top of the dome, which lies beyond the centreline's start."""
+    dome = 1.5 * first_radius
+    shares = (np.arange(length) + dome) / (length + dome)
+    return np.digitize(shares, [max(0.25, (dome + 0.5) / (length + dome)), 0.7])
 
 
 def _duodenal(points: np.ndarray, directions: np.ndarray) -> np.ndarray:

@@ -17,12 +17,13 @@ from pancreasnav.eus.tre import seen_from
 from pancreasnav.eus.views.cutting import Cutter
 from pancreasnav.eus.views.probe import Probe
 from pancreasnav.eus.views.sonogram import sonogram
-from pancreasnav.eus.views.wall import Wall, make_wall
+from pancreasnav.eus.views.wall import REACH_DEGREES, Wall, make_wall
 from pancreasnav.geometry.polydata import run_filter, to_polydata
 from pancreasnav.geometry.voxels import Image
 
 _MOST_STRUCTURES = 60
 _WALL_SPACING_MM = 5.0
+_RANDOM_VIEWS = 1000
 
 
 def landmark_structures(anatomy: Anatomy, chosen: Iterable[str] | None = None) -> tuple[str, ...]:
@@ -51,6 +52,10 @@ class Scanner:
         self.names = landmark_structures(anatomy, structures)
         self._polydata: dict[str, Any] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The slow parts travel ready made; VTK's objects cannot."""
+        return vars(self) | {"wall": self.wall, "_cutter": self._cutter, "_polydata": {}}
+
     @cached_property
     def wall(self) -> Wall:
         return make_wall(self.anatomy, _WALL_SPACING_MM)
@@ -58,8 +63,17 @@ class Scanner:
     def landmarks(self, pose: np.ndarray) -> Frame:
         """The exact landmarks, without the wall that the probe touches."""
         pose = checked_pose(pose, "The probe's pose")
-        touched = self.names.index(self.wall.organs[self.wall.nearest(pose[:3, 3])])
+        touched = self.wall.touched(self.names)[self.wall.nearest(pose[:3, 3])]
         return self._cutter.cut(pose, touched).frame(self.names)
+
+    def random_pose(self, rng: np.random.Generator, at_least: int = 4) -> np.ndarray:
+        """A pose within a linear scope's reach that shows this many landmarks, or else the most found."""
+        wall = self.wall
+        vertices = rng.choice(np.flatnonzero(~wall.surface.cut & (wall.stations != "distal")), _RANDOM_VIEWS)
+        poses = wall.poses(vertices, rng.uniform(-REACH_DEGREES, REACH_DEGREES, (_RANDOM_VIEWS, 3)))
+        counts = self._cutter.cut(poses, wall.touched(self.names)[vertices]).counts
+        reachable = wall.degrees_off_lumen(vertices, poses) <= REACH_DEGREES
+        return poses[(np.minimum(counts, at_least) * reachable).argmax()]
 
     def outlines(self, pose: np.ndarray) -> dict[str, np.ndarray]:
         """Line segments (n, 2, 2) in the sector, for each structure that shows, the tumour included."""

@@ -1,5 +1,6 @@
 """Evenly spaced places for the transducer on the stomach and duodenum, and its orientations there."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -18,6 +19,8 @@ from pancreasnav.eus.views.lumen import REGIONS, Course, courses
 from pancreasnav.geometry.polydata import from_polydata, run_filter, to_polydata
 from pancreasnav.geometry.rigid import perpendiculars, pose, unit
 from pancreasnav.geometry.surface import Surface
+
+REACH_DEGREES = 60.0
 
 _PYLORUS_MM, _DETACHED_MM = 20.0, 20.0
 _CLEARANCE_OF_SPACING = 0.82  # leaves neighbours a mean of one spacing apart
@@ -39,6 +42,10 @@ class Wall:
     @property
     def stations(self) -> np.ndarray:
         return np.array([station for station, _ in REGIONS.values()])[self.regions]
+
+    def touched(self, names: Sequence[str]) -> np.ndarray:
+        """Each vertex's organ, as its place among these names."""
+        return (self.organs[:, None] == np.array(names)).argmax(axis=1)
 
     def nearest(self, point: ArrayLike) -> int:
         return int(np.linalg.norm(self.surface.vertices - np.asarray(point), axis=1).argmin())

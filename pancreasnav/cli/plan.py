@@ -1,0 +1,58 @@
+"""`pancreasnav plan`: from a segmentation to the map, the views and a printable report."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pancreasnav.cli.common import (
+    Outcome,
+    add_reading_arguments,
+    add_worker_arguments,
+    reading_options,
+    terminal_progress,
+    workers,
+)
+from pancreasnav.cli.plan_options import add_planning_arguments, planning_settings
+
+if TYPE_CHECKING:
+    from pancreasnav.eus import Plan
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("segmentation", type=Path, metavar="SEGMENTATION")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--preset", choices=("default", "quick", "paper"), default="default")
+    parser.add_argument("--views", type=int, metavar="N", help="how many views to offer")
+    parser.add_argument("--pairs", type=int, metavar="N", help="how many pairs to offer")
+    add_planning_arguments(parser)
+    add_reading_arguments(parser)
+    add_worker_arguments(parser)
+
+
+def run(options: argparse.Namespace) -> Outcome:
+    import pancreasnav as pn
+    from pancreasnav.io.plan import plan_summary, replacing_plan, write_plan
+    from pancreasnav.report.plan import plan_page
+
+    settings = planning_settings(options, options.preset)
+    with replacing_plan(options.out, [options.segmentation, options.labels]) as staging:
+        anatomy = pn.read_anatomy(options.segmentation, **reading_options(options))
+        with workers(options) as executor, terminal_progress() as progress:
+            plan = pn.eus.plan(
+                anatomy, options.target, options.seed, settings=settings, executor=executor, progress=progress
+            )
+        write_plan(plan, staging)
+        plan_page(plan, anatomy).save(staging / "plan.html")
+    report = options.out / "plan.html"
+    return Outcome(f"{_text(plan)}\nReport: {report}", plan_summary(plan) | {"report": report})
+
+
+def _text(plan: "Plan") -> str:
+    lines = [f"Error at the {plan.target}, nine times in ten (simulated):"]
+    for number, view in enumerate(plan.views, start=1):
+        lines.append(f"  view {number}  {view.p90_mm:5.1f} mm  {view.place}; {len(view.landmarks)} landmarks")
+    for number, pair in enumerate(plan.pairs, start=1):
+        lines.append(
+            f"  pair {number}  {pair.p90_mm:5.1f} mm  {' + '.join(view.place for view in pair.views)}"
+        )
+    return "\n".join([*lines, *plan.notes])

@@ -1,0 +1,91 @@
+"""A plan as files that people and other programs use: the map, transforms, landmarks and JSON."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from pancreasnav.eus import Accuracy, Plan, Status, View
+from pancreasnav.io.atomic import PathLike, replacing_in
+from pancreasnav.io.landmarks import write_frames
+from pancreasnav.io.mesh import write_mesh
+from pancreasnav.io.tables import write_json
+from pancreasnav.io.transform import write_transform
+
+_VERSION = 1
+_VIEW_FILE = re.compile(r"view_\d+\.(tfm|csv)|pair_\d+(\.csv|[ab]\.tfm)")
+
+
+def write_plan(plan: Plan, folder: PathLike) -> None:
+    """Write plan.json, map.vtp, and a transform and landmarks for every view and pair."""
+    with replacing_plan(folder) as staging:
+        write_json(staging / "plan.json", plan_summary(plan))
+        scalars = {"p90_mm": plan.map.p90_mm, "status": plan.map.status}
+        write_mesh(plan.map.surface, staging / "map.vtp", scalars=scalars)
+        for number, view in enumerate(plan.views, start=1):
+            write_transform(view.pose, staging / f"view_{number}.tfm")
+            write_frames([view.landmarks], staging / f"view_{number}.csv")
+        for number, pair in enumerate(plan.pairs, start=1):
+            write_frames(pair.frames, staging / f"pair_{number}.csv")
+            for letter, view in zip("ab", pair.views, strict=True):
+                write_transform(view.pose, staging / f"pair_{number}{letter}.tfm")
+
+
+@contextmanager
+def replacing_plan(folder: PathLike, inputs: Iterable[PathLike | None] = ()) -> Iterator[Path]:
+    """Like `replacing_in`, but an earlier plan's extra views go too: they may be another patient's."""
+    folder = Path(folder)
+    with replacing_in(folder, inputs) as staging:
+        yield staging
+        earlier = folder.iterdir() if (folder / "plan.json").exists() else ()
+        extra = [
+            file for file in earlier if _VIEW_FILE.fullmatch(file.name) and not (staging / file.name).exists()
+        ]
+    for file in extra:
+        file.unlink()
+
+
+def plan_summary(plan: Plan) -> dict[str, Any]:
+    chart = plan.map
+    return {
+        "format": "pancreasnav plan",
+        "version": _VERSION,
+        "coordinate_system": "RAS",
+        "units": "mm",
+        "target": plan.target,
+        "target_centre": plan.target_centre,
+        "seed": plan.seed,
+        "views": [_view(view) for view in plan.views],
+        "pairs": [{**_accuracy(pair.accuracy), "views": list(map(_view, pair.views))} for pair in plan.pairs],
+        "map": {
+            "measure": chart.measure,
+            "statuses": [
+                {"value": int(status), "meaning": status.label, "vertices": (chart.status == status).sum()}
+                for status in Status
+            ],
+            "rank_correlation": chart.check.spearman if chart.check else None,
+        },
+        "settings": asdict(plan.settings),
+        "notes": plan.notes,
+    }
+
+
+def _view(view: View) -> dict[str, Any]:
+    return {
+        **(_accuracy(view.accuracy) if view.accuracy else {"p90_mm": view.p90_mm}),
+        "station": view.station,
+        "place": view.place,
+        "directions": view.directions,
+        "pose": view.pose,
+        "landmarks": [
+            {"structure": name, "x": x, "y": y}
+            for name, (x, y) in zip(view.landmarks.structures, view.landmarks.points, strict=True)
+        ],
+    }
+
+
+def _accuracy(accuracy: Accuracy) -> dict[str, Any]:
+    names = ("p90_mm", "median_mm", "plane_p90_mm", "failure_rate")
+    return {name: getattr(accuracy, name) for name in names} | {"simulations": len(accuracy.target_mm)}

@@ -1,0 +1,155 @@
+"""Pictures of a plan: the map, each view as it should look, and the check of the map."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import LineCollection
+from matplotlib.colors import Normalize, to_rgba
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch, Polygon
+from matplotlib.patheffects import withStroke
+
+from pancreasnav.anatomy import Anatomy
+from pancreasnav.anatomy.vocabulary import colour_of, label_of
+from pancreasnav.eus import Plan, Scanner, Status, View
+from pancreasnav.eus.planning.results import RankCheck
+from pancreasnav.geometry import Surface
+from pancreasnav.geometry.meshing import decimate
+from pancreasnav.geometry.rigid import transform_points
+from pancreasnav.report.page import new_figure
+from pancreasnav.report.surfaces import VIEWS, draw_surfaces, project
+
+_WITHOUT_VALUE = {Status.UNREACHABLE: "#f4ede4", Status.RULED_OUT: "#eab9b9", Status.UNUSABLE: "#aeb2b8"}
+_SCALE = colormaps["viridis_r"]
+_MARK = "#d1271f"
+_CONTEXT_VERTICES = 900
+
+Layers = list[tuple[Surface, tuple[float, ...]]]
+
+
+def map_figure(plan: Plan) -> Figure:
+    chart, figure = plan.map, new_figure(9.5, 4.6)
+    values, status = chart.triangle_values()
+    scale = Normalize(*chart.colour_range)
+    colours = _SCALE(scale(values))
+    for kind, colour in _WITHOUT_VALUE.items():
+        colours[status == kind] = to_rgba(colour)
+    panels = figure.subplots(1, 3, width_ratios=(1, 1, 0.8))
+    for axes, side in zip(panels, ("front", "back", "right"), strict=True):
+        draw_surfaces(axes, [(chart.surface, colours)], side)
+        facing = chart.wall.normals @ VIEWS[side][2] > 0
+        if chart.check:
+            dots = project(chart.surface.vertices[facing & (chart.status == Status.SIMULATED)], side)
+            axes.plot(*dots.T, "o", ms=2.5, mfc="white", mec="black", mew=0.5)
+        for number, view in enumerate(plan.views, start=1):
+            near_side = facing[chart.wall.nearest(view.pose[:3, 3])]
+            _badge(axes, project(view.pose[:3, 3], side), str(number), _MARK, filled=near_side)
+    name = f"at the {plan.target}" if chart.measure == "target" else "on the image plane"
+    label = f"90th-percentile error {name} (mm)"
+    figure.colorbar(ScalarMappable(scale, _SCALE), ax=panels, extend="max", shrink=0.8, label=label)
+    keys: list[Patch | Line2D] = [
+        Patch(fc=colour, ec="grey", label=kind.label)
+        for kind, colour in _WITHOUT_VALUE.items()
+        if kind in status
+    ]
+    if chart.check:
+        keys.append(
+            Line2D([], [], ls="", marker="o", ms=4, mfc="white", mec="black", label=Status.SIMULATED.label)
+        )
+    figure.legend(handles=keys, loc="outside lower center", ncols=4, frameon=False)
+    return figure
+
+
+def context_layers(plan: Plan, anatomy: Anatomy) -> Layers:
+    """The wall and the pancreas, coarse enough to draw many times."""
+    organs = anatomy.only(["pancreas", "gtv"])
+    return [
+        (decimate(plan.map.surface, _CONTEXT_VERTICES), (*colour_of("stomach"), 0.45)),
+        *(
+            (decimate(part.surface, _CONTEXT_VERTICES // 2), (*colour_of(name), 0.8))
+            for name, part in organs.items()
+        ),
+    ]
+
+
+def views_figure(views: Mapping[str, View], scanner: Scanner, context: Layers) -> Figure:
+    """A row for each view: its expected picture, and where its sector lies in the patient."""
+    figure = new_figure(9.5, 3.5 * len(views))
+    rows = figure.subplots(len(views), 3, width_ratios=(2.3, 1, 0.8), squeeze=False)
+    for (picture, *places), (title, view) in zip(rows, views.items(), strict=True):
+        _draw_picture(picture, view, scanner)
+        picture.set_title(title, fontsize=10)
+        for axes, side in zip(places, ("front", "left"), strict=True):
+            _draw_place(axes, view, scanner, context, side)
+    return figure
+
+
+def check_figure(check: RankCheck) -> Figure:
+    figure = new_figure(4.2, 3.4)
+    axes, finite = figure.subplots(), np.isfinite(check.simulated_mm)
+    axes.plot(check.estimated_mm[finite], check.simulated_mm[finite], "o", ms=4)
+    axes.axline((0, 0), slope=1, color="grey", lw=0.8)
+    axes.set(xlabel="Estimated P90 (mm)", ylabel="Simulated P90 (mm)")
+    return figure
+
+
+def _draw_picture(axes: Axes, view: View, scanner: Scanner) -> None:
+    image = scanner.picture(view.pose)
+    (left, top, _), (right, bottom, _) = image.grid.corners[[0, -1]]
+    axes.imshow(image.values[..., 0].T, cmap="gray", vmin=0, vmax=255, extent=(left, right, bottom, top))
+    for name, lines in scanner.outlines(view.pose).items():
+        segments: Sequence[np.ndarray] = list(lines)
+        axes.add_collection(LineCollection(segments, colors=[colour_of(name)], linewidths=1.2), autolim=False)
+    for index, (name, point) in enumerate(zip(view.landmarks.structures, view.landmarks.points, strict=True)):
+        _badge(axes, point, landmark_letter(index), colour_of(name), size=6.5)
+    keys = [
+        f"{landmark_letter(index)}  {label_of(name)}" for index, name in enumerate(view.landmarks.structures)
+    ]
+    # The sector leaves the picture's top corners free.
+    half = (len(keys) + 1) // 2
+    for x, side, some in ((0.01, "left", keys[:half]), (0.99, "right", keys[half:])):
+        text = axes.text(
+            x, 0.985, "\n".join(some), transform=axes.transAxes, ha=side, va="top", size=7, c="white"
+        )
+        text.set(parse_math=False, path_effects=[withStroke(linewidth=1.5, foreground="black")])
+    axes.set(xlabel="← handle        mm        tip →", ylabel="Depth (mm)")
+    axes.tick_params(labelsize=8)
+
+
+def landmark_letter(index: int) -> str:
+    return chr(ord("A") + index)
+
+
+def _draw_place(axes: Axes, view: View, scanner: Scanner, context: Layers, side: str) -> None:
+    draw_surfaces(axes, context, side)
+    corners = project(scanner.probe.fan(view.pose).vertices, side)
+    axes.add_patch(Polygon(corners, fc=(0.1, 0.35, 0.8, 0.3), ec=(0.1, 0.35, 0.8)))
+    handle, tip = project(transform_points(view.pose, np.array([[-22.0, 0, 0], [12.0, 0, 0]])), side)
+    axes.annotate("", tip, handle, arrowprops={"arrowstyle": "-|>", "color": "black", "lw": 1.5})
+    axes.plot(*corners[0], "o", color=_MARK, ms=4)
+    axes.autoscale_view()
+
+
+def _badge(
+    axes: Axes,
+    point: np.ndarray,
+    text: str,
+    colour: str | tuple[float, ...],
+    filled: bool = True,
+    size: float = 8,
+) -> None:
+    box = {
+        "boxstyle": "circle,pad=0.2",
+        "fc": colour if filled else "white",
+        "ec": "white" if filled else colour,
+    }
+    ink = "white" if filled else colour
+    label = axes.text(
+        point[0], point[1], text, bbox=box, ha="center", va="center", size=size, c=ink, weight="bold"
+    )
+    if filled:
+        label.set_path_effects([withStroke(linewidth=0.8, foreground="black")])
