@@ -22,12 +22,15 @@ _SAME_WORD = {
     "glnd": "gland",
 }
 _FILLERS = {"of", "and", "the"}
+_SCAN_WORD = re.compile(
+    r"(?<![^\W_])(?:(?:plan(?:ning)?|sim|p|cb|4d)?[\s_-]?ct|mri?)(?![^\W_])", re.IGNORECASE
+)
 _NUMBERED_GTV = re.compile(r"gtv[\s_-]*p?[\s_-]*\d+(?:[\s_-]*c?gy)?", re.IGNORECASE)
 
 
 def _words(name: str) -> tuple[str, ...]:
-    """Every word counts, so `Liver-GTV` and `Stomach_PRV05` are no organs. TG-263's `^` suffix is free."""
-    text = unicodedata.normalize("NFKC", name).split("^")[0]
+    """Every word counts but the scan's name and TG-263's `^` suffix, so `Liver-GTV` is not the liver."""
+    text = _SCAN_WORD.sub(" ", unicodedata.normalize("NFKC", name).split("^")[0])
     text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold()
     words = (_SAME_WORD.get(word, word) for word in re.findall(r"[^\W_]+|~", text))
     return tuple(sorted(word for word in words if word not in _FILLERS))
@@ -81,7 +84,7 @@ def assign_roles(
     """
     roles: dict[str, str | None] = {}
     for given, wanted in (chosen or {}).items():
-        meant = [given] if given in names else [name for name in names if _words(name) == _words(given)]
+        meant = [given] if given in names else [name for name in names if _same(name, given)]
         roles |= dict.fromkeys(meant, (role_of(wanted) or wanted) if wanted else None)
     taken = set(roles.values())
     candidates, parts = defaultdict(list), defaultdict(list)
@@ -113,10 +116,13 @@ def assign_roles(
 
 def check_chosen(names: Sequence[str], chosen: Mapping[str, str | None]) -> None:
     """Refuse a choice that names nothing, since a typing slip would otherwise pass unnoticed."""
-    present = {_words(name) for name in names}
     for given in chosen:
-        if _words(given) not in present:
+        if not any(_same(name, given) for name in names):
             raise InputError(f"No structure is called {given!r}. The names are: {', '.join(names)}.")
+
+
+def _same(name: str, typed: str) -> bool:
+    return name.casefold() == typed.casefold()
 
 
 def _says_nothing(name: str) -> bool:

@@ -41,7 +41,7 @@ ROLES = {
     "esophagus": Role("organ", "oesophagus", "#d3ab8f", "oesophagus"),
     "adrenal_gland_left": Role("organ", "left adrenal gland", "#e8a86b", "adrenal left"),
     "adrenal_gland_right": Role("organ", "right adrenal gland", "#e8b47f", "adrenal right"),
-    "small_bowel": Role("other", "small bowel", "#cda78e", "small intestine"),
+    "small_bowel": Role("other", "small bowel", "#cda78e", "small intestine; bowel sm"),
     "colon": Role("other", "colon", "#cca88f", "large bowel; large intestine"),
     "spinal_cord": Role("other", "spinal cord", "#f4d631", "spinalcord"),
     "gtv": Role(

@@ -1,6 +1,5 @@
 """One synthetic patient: the blueprint, varied by a seed and laid down as voxels."""
 
-import uuid
 from collections.abc import Callable
 
 import numpy as np
@@ -41,7 +40,7 @@ def patient(seed: int = 0, spacing: float = 1.5) -> Anatomy:
         if name != SPINE:
             block = grid.block([axis.start for axis in box], distance.shape)
             structures.append(Structure(name, Mask(distance < 0, block.affine).cropped(), field=grid))
-    frame = f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, f'PancreasNav phantom {seed}').int}"
+    frame = f"phantom-{seed}"
     anatomy = with_tumour(Anatomy(structures, grid=grid, frame_of_reference=frame, simulated=True), seed)
     return anatomy.with_structures([*structures, Structure("gtv", anatomy["gtv"].mask_on(grid), field=grid)])
 

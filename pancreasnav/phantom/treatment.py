@@ -78,7 +78,7 @@ def treatment_day(
         for name, structure in truth.only(visible).items()
     )
     contours = scanned(drawn, grid=None if field_mm is None else _cbct_grid(isocentre, field_mm))
-    contours.image_id = f"2.25.{day_seed}"
+    contours.image_id = f"day-{day_seed}"
     return TreatmentDay(contours, truth, fraction, setup, volume_change)
 
 

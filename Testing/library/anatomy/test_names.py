@@ -29,7 +29,12 @@ SPELLINGS = {
     "common_bile_duct": ["BileDuct_Common", "CBD"],
     "gallbladder": ["gall_bladder", "GallBladder"],
     "adrenal_gland_left": ["Glnd_Adrenal_L", "left adrenal gland"],
-    "stomach_and_duodenum": ["Stomach+Duodenum", "Duodenum & Stomach", "Stomach_duo"],
+    "stomach_and_duodenum": [
+        "Stomach+Duodenum",
+        "Duodenum & Stomach",
+        "Stomach_duo_planCT",
+        "Stomach_duo_CBCT",
+    ],
     "gtv": ["GTV", "GTVp", "GTVp1", "gtv_1", "GTV_5040", "GTV primary"],
 }
 NEAR_MISSES = (
