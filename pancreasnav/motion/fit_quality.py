@@ -10,7 +10,7 @@ from pancreasnav.shape import folded_triangles
 Pair = tuple[Surface, Surface]
 """A fit and its target."""
 
-_SAMPLES = 3000
+_FEWEST_SAMPLES = 1000
 _MOST_VOLUME_CHANGE = 0.25
 _MOST_MOTION_MM = 50.0
 
@@ -18,7 +18,7 @@ _MOST_MOTION_MM = 50.0
 def judge(patient: int, fraction: float, name: str, pair: Pair, first: Pair | None) -> FitQuality:
     """`first` is the patient's first phase, unless this is that phase."""
     fit, target = pair
-    distances = surface_distances(fit, target, _SAMPLES)
+    distances = surface_distances(fit, target, max(len(fit.vertices) // 2, _FEWEST_SAMPLES))
     folded, spacing = folded_triangles(fit), np.sqrt(fit.area / len(fit.vertices))
     flags = {
         "poor fit": distances.md_mm > max(0.3, 0.08 * spacing) or distances.hd95_mm > max(1.5, 0.3 * spacing),

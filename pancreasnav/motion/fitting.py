@@ -61,7 +61,9 @@ def fit_patient(patient: Patient, number: int, templates: Mapping[str, Surface],
         for name, target in targets.items():
             first = (fits[name][0][0], first_targets[name]) if fits[name] else None
             first_targets.setdefault(name, target)
-            fit = shape.match(first[0] if first else templates[name], target, method)
+            fit = shape.match(
+                first[0] if first else templates[name], target, method, same_organ=first is not None
+            )
             fits[name].append((fit, judge(number, phase.fraction, name, (fit, target), first)))
 
     whole = {name: pairs for name, pairs in fits.items() if len(pairs) == len(fractions)}

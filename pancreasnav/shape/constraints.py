@@ -3,7 +3,8 @@
 import numpy as np
 
 from pancreasnav.geometry.surface import Surface
-from pancreasnav.shape.target import Pairing, Target
+from pancreasnav.shape.pairing import Pairing
+from pancreasnav.shape.target import Target
 
 _SAMPLES_A_VERTEX, _FEWEST_SAMPLES = 2, 2000
 _AFFINE_STEPS = 15
@@ -20,9 +21,9 @@ class Constraints:
     def goals(self, mesh: Surface) -> np.ndarray:
         """The mean of a vertex's own way to the target and of the target's ways to its triangles."""
         moves, weights = np.zeros_like(mesh.vertices), np.full(len(mesh.vertices), 1e-9)
-        own, theirs = self._pairing.from_vertices(mesh), self._pairing.to_triangles(mesh)
+        own, theirs = self._pairing.from_vertices(mesh), self._pairing.from_target(mesh)
         for pairs, share in ((own, 1.0), (theirs, self._share)):
-            moves += pairs.weights.T @ ((share * pairs.seen * pairs.misfits)[:, None] * pairs.normals)
+            moves += pairs.weights.T @ ((share * pairs.seen * pairs.misfits)[:, None] * pairs.directions)
             weights += pairs.weights.T @ (share * pairs.seen)
         return mesh.vertices + moves / weights[:, None]
 

@@ -1,79 +1,69 @@
-import numpy as np, time
-from pancreasnav.geometry.distance import quick_tree, SurfaceLocator
+"""The default method: a smooth warp, then a membrane's flow if the organ is another patient's."""
+
+import numpy as np
+
+from pancreasnav.geometry.distance import quick_tree
 from pancreasnav.geometry.surface import Surface
-from pancreasnav.shape import membrane as M
-from pancreasnav.shape.lengthwise import lengthwise
-from pancreasnav.shape.mesh import Connections
+from pancreasnav.shape.membrane import Membrane
+from pancreasnav.shape.pairing import Pairing, corner_weights, locate
 from pancreasnav.shape.remeshing import coarsened
-from pancreasnav.shape.target import Pairing, Target, corner_weights
-from pancreasnav.shape.warp import warp
+from pancreasnav.shape.target import Target
+from pancreasnav.shape.warp import Warp
 
-P = dict(nc=5, ci=16, fi=5, si=3, cs=3, fs=2.0, cf=1.0, ff=0.7, sf=0.3, along=1)
-LOG = {}
+_SAME_MISFIT_MM, _SAME_STRAIN, _SURE_MISFIT_MM = 1.7, 0.1, 0.4
+_COARSENING, _FEWEST_COARSE_VERTICES = 5, 400
+_COARSE_PULLS, _FINE_PULLS = np.geomspace(1, 6, 16), np.full(5, 6.0)
+_COARSE_SAMPLES, _FINE_SAMPLES = 3.0, 2.0
+_FEWEST_SAMPLES = 1500
+_FLOW_FACING, _SETTLING_FACING = 0.45, 0.3
+_SETTLING_STEPS, _SETTLING_DAMPING = 3, 0.1
+_MOST_FOLLOWING_STEPS, _FOLLOWING_DAMPING = 8, 6.0
 
 
-def match_default(template, target, force=False):
-    t = [time.process_time()]
+def match_default(template: Surface, target: Target, same_organ: bool | None) -> Surface:
+    warp = Warp(template, target)
+    if same_organ is not False:
+        mesh, misfit = warp.within_patient()
+        if same_organ or _looks_the_same(template, mesh, misfit):
+            pairing = _pairing(target, mesh, _FINE_SAMPLES, _SETTLING_FACING)
+            steps = min(2 + int(2 * misfit), _MOST_FOLLOWING_STEPS)
+            return Membrane(template).settle(mesh, pairing, steps, _FOLLOWING_DAMPING)
+    # The template's own cut face can become real wall in another patient.
+    mesh = Surface(warp.between_patients().vertices, template.triangles)
+    mesh, tension = _flow_coarsely(template, mesh, target)
+    membrane = Membrane(template)
+    mesh, _ = membrane.flow(mesh, tension, _pairing(target, mesh, _FINE_SAMPLES, _FLOW_FACING), _FINE_PULLS)
+    return membrane.settle(
+        mesh, _pairing(target, mesh, _FINE_SAMPLES, _SETTLING_FACING), _SETTLING_STEPS, _SETTLING_DAMPING
+    )
 
-    def tick(n, m=None):
-        now = time.process_time()
-        LOG[n] = (now - t[0], m)
-        t[0] = now
 
-    surface = target.surface
-    mesh = template.with_vertices(template.vertices + surface.centroid - template.centroid)
-    connections = Connections(template)
-    tick("target")
-    along = None
-    if P["along"]:
-        a, b = lengthwise(template), lengthwise(surface)[surface.triangles[target.parents, 0]]
-        if ((a - 0.5) * mesh.vertex_areas) @ (mesh.vertices - mesh.centroid) @ (
-            ((b - 0.5) * target.areas) @ (target.points - mesh.centroid)
-        ) < 0:
-            b = 1 - b
-        along = a, b
-    tick("along")
-    mesh, misfit = warp(mesh, target, along)
-    tick("warp", mesh)
-    LOG["misfit"] = misfit, None
-    n = len(mesh.vertices)
-    h = np.sqrt(surface.area / n)
-    chosen = target.sample(int(P["fs"] * n), True)
-    if force or misfit > 0.6:
-        coarse = coarsened(template, max(300, n // P["nc"]))
-        pairs = Pairing.__new__(Pairing)
+def _looks_the_same(template: Surface, moved: Surface, misfit: float) -> bool:
+    """Another phase is reached with little strain, and leaves no more misfit than drawing does."""
+    starts, ends = template.triangles[:, 0], template.triangles[:, 1]
+    before, after = (
+        np.linalg.norm(one.vertices[starts] - one.vertices[ends], axis=1) for one in (template, moved)
+    )
+    strain = np.sqrt(np.sum((after - before) ** 2) / np.sum(before * after))
+    return bool(misfit < _SURE_MISFIT_MM or np.hypot(misfit / _SAME_MISFIT_MM, strain / _SAME_STRAIN) < 1)
 
-        class T:
-            points = template.vertices
-            normals = template.vertex_normals
-            cut = template.cut
 
-        embed = Pairing(T, np.arange(n), h).to_triangles(coarse, 3).weights
-        up = quick_tree(np.hstack([template.vertices, h * template.vertex_normals])).query(
-            np.hstack([coarse.vertices, h * coarse.vertex_normals])
-        )[1]
-        cc = Connections(coarse)
-        cot = cc.cotangents(coarse)
-        coarse = coarse.with_vertices(coarse.vertices + (mesh.vertices - template.vertices)[up])
-        nc = len(coarse.vertices)
-        tick("coarsen")
-        pairing = Pairing(target, target.sample(P["cs"] * nc, True), P["cf"] * np.sqrt(surface.area / nc))
-        coarse, tension = M.relax(
-            coarse, cc, cot, pairing, np.ones(nc), np.geomspace(M.P["k0"], M.P["k1"], P["ci"])
-        )
-        tick("coarse", coarse)
-        mesh = mesh.with_vertices(embed @ coarse.vertices)
-        mesh, tension = M.relax(
-            mesh,
-            connections,
-            connections.cotangents(template),
-            Pairing(target, chosen, P["ff"] * h),
-            embed @ tension,
-            [M.P["kf"]] * P["fi"],
-        )
-        tick("fine", mesh)
-    mesh = M.settle(mesh, connections, Pairing(target, chosen, P["sf"] * h), [M.P["sk"]] * P["si"])
-    tick("settle", mesh)
-    mesh = M.unfold(mesh, connections)
-    tick("unfold", mesh)
-    return mesh
+def _flow_coarsely(template: Surface, mesh: Surface, target: Target) -> tuple[Surface, np.ndarray]:
+    """The long way is travelled by a coarse copy, on which the template's vertices ride."""
+    count = max(len(template.vertices) // _COARSENING, _FEWEST_COARSE_VERTICES)
+    coarse = coarsened(template, count) if len(template.vertices) > 1.5 * count else template
+    facing_mm = np.sqrt(template.area / len(template.vertices))
+    places = locate(coarse, template.vertices, template.vertex_normals, facing_mm, candidates=3)
+    riding = corner_weights(coarse, places.triangles, places.weights)
+    shifts = (mesh.vertices - template.vertices)[quick_tree(template.vertices).query(coarse.vertices)[1]]
+    moved = Surface(coarse.vertices + shifts, coarse.triangles)
+    pairing = _pairing(target, moved, _COARSE_SAMPLES, _FLOW_FACING)
+    moved, tension = Membrane(coarse).flow(moved, np.ones(len(moved.vertices)), pairing, _COARSE_PULLS)
+    return mesh.with_vertices(riding @ moved.vertices), riding @ tension
+
+
+def _pairing(target: Target, mesh: Surface, samples_a_vertex: float, facing: float) -> Pairing:
+    """`facing` is in units of the spacing that the mesh's vertices will have."""
+    count = len(mesh.vertices)
+    chosen = target.sample(max(int(samples_a_vertex * count), _FEWEST_SAMPLES), by_curvature=True)
+    return Pairing(target, chosen, facing * np.sqrt(target.surface.area / count))

@@ -7,8 +7,9 @@ from scipy.sparse.csgraph import dijkstra
 from pancreasnav.geometry.distance import quick_tree
 from pancreasnav.geometry.surface import Surface
 from pancreasnav.shape.mesh import Connections
+from pancreasnav.shape.target import spread
 
-_PATCHES = 250
+_PATCHES = 200
 
 
 def lengthwise(surface: Surface) -> np.ndarray:
@@ -19,9 +20,7 @@ def lengthwise(surface: Surface) -> np.ndarray:
     starts, ends = _links(surface)
     lengths = np.linalg.norm(surface.vertices.take(starts, 0) - surface.vertices.take(ends, 0), axis=1)
     graph = sparse.csr_array((lengths + 1e-9, (starts, ends)), shape=(len(surface.vertices),) * 2)
-    order = quick_tree(surface.vertices).indices
-    areas = np.cumsum(surface.vertex_areas[order])
-    seeds = np.unique(order[np.searchsorted(areas, (np.arange(_PATCHES) + 0.5) * areas[-1] / _PATCHES)])
+    seeds = np.unique(spread(quick_tree(surface.vertices).indices, surface.vertex_areas, _PATCHES))
     sources = dijkstra(graph, indices=seeds, min_only=True, return_predecessors=True)[2]
     patch = np.searchsorted(seeds, sources)
 

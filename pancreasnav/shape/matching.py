@@ -18,15 +18,23 @@ METHODS = ("default", *_PUBLISHED)
 MOST_TEMPLATE_VERTICES = 200_000
 
 
-def match(template: Surface, surface: Surface, method: str = "default") -> Surface:
+def match(
+    template: Surface, surface: Surface, method: str = "default", same_organ: bool | None = None
+) -> Surface:
     """The template's triangles laid on the surface, each vertex at its own place in the anatomy.
 
     To follow an organ through its phases, give the fit of one phase as the template for the others.
+    The default method then lets no vertex slide. It recognises that case unless told by `same_organ`.
     Where the surface is cut off, the template completes it, and those vertices are marked `cut`.
     """
     if method not in METHODS:
         raise InputError(f"There is no matching method {method!r}. Choose from: {', '.join(METHODS)}.")
     mesh, surface = checked(template, "template"), stitched(checked(surface, "surface"))
+    uses = np.bincount(mesh.triangles.ravel(), minlength=len(mesh.vertices))
+    if not uses.all() or uses.mean() < 2:
+        raise InputError(
+            "The template's triangles do not join up all its vertices. Make one with template()."
+        )
     if len(mesh.vertices) > MOST_TEMPLATE_VERTICES:
         raise InputError(
             f"A template may have {MOST_TEMPLATE_VERTICES:,} vertices. Make one with template()."
@@ -34,7 +42,7 @@ def match(template: Surface, surface: Surface, method: str = "default") -> Surfa
     frame = _own_frame(surface)
     mesh, target = mesh.transformed(frame), Target(surface.transformed(frame))
     if method == "default":
-        mesh = match_default(mesh, target)
+        mesh = match_default(mesh, target, same_organ)
     else:
         constraints = Constraints(target, len(mesh.vertices))
         mesh = _PUBLISHED[method](affine_start(mesh, target, constraints), constraints)

@@ -1,92 +1,117 @@
 """A mesh drawn onto the target like a stretched membrane."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from pancreasnav.geometry.surface import Surface
 from pancreasnav.shape.mesh import Connections
-from pancreasnav.shape.target import Pairing, Pairs
+from pancreasnav.shape.pairing import Pairing, Pairs
+from pancreasnav.shape.unfolding import unfold
 
-P = dict(
-    k0=1.0,
-    k1=6.0,
-    gain=0.5,
-    damp=0.02,
-    cg=25,
-    smooth=2,
-    lo=0.1,
-    hi=30.0,
-    fw=1.0,
-    sk=8.0,
-    sfw=0.3,
-    sd=0.1,
-    irls=1.0,
-    kf=6.0,
-)
+_TENSIONS = (0.1, 30.0)
+_TENSION_GAIN = 0.5
+_WEB_CROWDING, _WEB_TENSION = 20.0, 10.0
+_FAR = 1.0
+_SPANNING_SHARE = 0.25
+_FLOW_DAMPING = 0.02
+_SETTLING_PULL, _SETTLING_OWN_SHARE = 8.0, 0.3
+_EVEN_COTANGENT = 0.29
+_SOLVER_STEPS = 25
 
 
-def relax(mesh, connections, cotangents, pairing: Pairing, tension, pulls):
-    per_pair = len(mesh.vertices) / len(pairing.points)
-    for pull in pulls:
-        own, theirs = pairing.from_vertices(mesh), pairing.to_triangles(mesh)
-        crowding = connections.corners.T @ np.bincount(theirs.triangles, minlength=len(mesh.triangles))
-        crowding = crowding / (connections.corners.T @ np.ones(len(mesh.triangles)))
-        crowding = np.where(own.seen, crowding / crowding[own.seen].mean(), 1)
-        for _ in range(P["smooth"]):
-            crowding = connections.averaging @ crowding
-        tension = connections.averaging @ tension * np.clip(crowding, 0.4, 4) ** P["gain"]
-        tension = np.clip(tension / np.exp(np.log(tension).mean()), P["lo"], P["hi"])
-        laplacian = connections.laplacian(cotangents * (connections.corners @ tension)[:, None])
-        force = -(laplacian @ mesh.vertices) * own.seen[:, None]
-        strength = pull * tension
-        terms = [(own, P["fw"] * strength), (theirs, per_pair * (theirs.weights @ strength))]
-        mesh = mesh.with_vertices(mesh.vertices + _step(laplacian, force, terms, P["damp"] * tension))
-    return mesh, tension
+class Membrane:
+    """The template's angles are the membrane's rest state. `tension` varies from vertex to vertex."""
 
+    def __init__(self, template: Surface) -> None:
+        self.template, self.connections = template, Connections(template)
 
-def settle(mesh, connections, pairing: Pairing, pulls):
-    per_pair = len(mesh.vertices) / len(pairing.points)
-    laplacian = connections.laplacian(np.full(mesh.triangles.shape, 0.29))
-    for pull in pulls:
-        own, theirs = pairing.from_vertices(mesh), pairing.to_triangles(mesh, 2)
-        urgency = [1 + P["irls"] * np.minimum(np.abs(pairs.misfits), 3) for pairs in (own, theirs)]
-        terms = [(own, P["sfw"] * pull * urgency[0]), (theirs, per_pair * pull * urgency[1])]
-        step = _step(laplacian, np.zeros_like(mesh.vertices), terms, np.full(len(mesh.vertices), P["sd"]))
-        mesh = mesh.with_vertices(mesh.vertices + step)
-    return mesh
+    def flow(
+        self, mesh: Surface, tension: np.ndarray, pairing: Pairing, pulls: Iterable[float]
+    ) -> tuple[Surface, np.ndarray]:
+        """Let the vertices slide to where the target's points crowd, one step for each pull of the target.
 
-
-def unfold(mesh, connections):
-    for attempt in range(200):
-        folded = connections.folded(mesh, 0.05)
-        if not folded.any():
-            break
-        loose = connections.corners.T @ folded > 0
-        for _ in range(attempt // 20):
-            loose = connections.averaging @ loose > 0
-        mesh = mesh.with_vertices(
-            np.where(loose[:, None], connections.averaging @ mesh.vertices, mesh.vertices)
+        A part that the mesh has not reached piles its points on the nearest triangles. Their tension
+        rises, which draws in the vertices to cover it.
+        """
+        connections, share = self.connections, len(mesh.vertices) / len(pairing.points)
+        cotangents, spacing = (
+            connections.cotangents(self.template),
+            pairing.target.surface.area / len(tension),
         )
-    return mesh
+        for pull in pulls:
+            own, theirs = pairing.from_vertices(mesh), pairing.from_target(mesh)
+            spanning = self._longest(mesh)
+            spans = pairing.from_centres(mesh, spanning)
+            webs = np.zeros(len(mesh.triangles))
+            webs[spanning] = np.minimum(spans.seen * spans.misfits**2 / spacing, 4)
+            # Far points pull less, so that a lobe is reached along the wall and not across a gap.
+            nearness = 1 / (1 + _FAR * theirs.misfits**2 / spacing)
+            crowding = share * (theirs.weights.T @ np.sqrt(nearness)) + _WEB_CROWDING * (
+                connections.corners.T @ webs
+            )
+            tension = self._tightened(tension, crowding, own.seen)
+            stiffness = (connections.corners @ tension) * (1 + _WEB_TENSION * webs)
+            laplacian = connections.laplacian(cotangents * stiffness[:, None])
+            holds = [(own, 1.0), (theirs, share * nearness), (spans, 1.0)]
+            terms = [(pairs, pull * weight * (pairs.weights @ tension)) for pairs, weight in holds]
+            force = -(laplacian @ mesh.vertices) * own.seen[:, None]
+            step = _solve(laplacian, force, terms, _FLOW_DAMPING * tension)
+            mesh = unfold(mesh.with_vertices(mesh.vertices + step), connections, rounds=1)
+        return mesh, tension
+
+    def settle(self, mesh: Surface, pairing: Pairing, steps: int, damping: float) -> Surface:
+        """Close the last gaps without tension, the widest first. `damping` resists sliding."""
+        share = len(mesh.vertices) / len(pairing.points)
+        laplacian = self.connections.laplacian(np.full(mesh.triangles.shape, _EVEN_COTANGENT))
+        for _ in range(steps):
+            own, theirs = pairing.from_vertices(mesh), pairing.from_target(mesh, candidates=2)
+            spans = pairing.from_centres(mesh, self._longest(mesh))
+            holds = [(own, _SETTLING_OWN_SHARE, 1), (theirs, share, 1), (spans, 1.0, 0)]
+            terms = [
+                (pairs, _SETTLING_PULL * weight * (least + np.minimum(np.abs(pairs.misfits), 3)))
+                for pairs, weight, least in holds
+            ]
+            step = _solve(
+                laplacian, np.zeros_like(mesh.vertices), terms, np.full(len(mesh.vertices), damping)
+            )
+            mesh = unfold(mesh.with_vertices(mesh.vertices + step), self.connections, rounds=2)
+        return unfold(mesh, self.connections)
+
+    def _longest(self, mesh: Surface) -> np.ndarray:
+        sides = (self.connections.sides @ mesh.vertices).reshape(-1, 9)
+        count = int(_SPANNING_SHARE * len(sides))
+        return np.argpartition(np.einsum("nd,nd->n", sides, sides), -count)[-count:]
+
+    def _tightened(self, tension: np.ndarray, crowding: np.ndarray, seen: np.ndarray) -> np.ndarray:
+        averaging = self.connections.averaging
+        crowding = crowding / (self.connections.corners.T @ np.ones(len(self.template.triangles)))
+        crowding = np.where(seen, crowding * seen.sum() / max(crowding @ seen, 1e-9), 1)
+        tension = (averaging @ tension) * np.clip(averaging @ (averaging @ crowding), 0.4, 4) ** _TENSION_GAIN
+        return np.clip(tension / np.exp(np.log(tension).mean()), *_TENSIONS)
 
 
-def _step(laplacian, force, terms: list[tuple[Pairs, np.ndarray]], damping):
-    count = len(force)
+def _solve(
+    laplacian: sparse.csr_array, force: np.ndarray, terms: list[tuple[Pairs, np.ndarray]], damping: np.ndarray
+) -> np.ndarray:
+    """The step (n, 3) that balances the force and the weighted pairs.
+
+    Each pair's stiffness is lumped on its corners, which shortens a step but keeps the fixed point.
+    """
     blocks = damping[:, None] * np.eye(3).ravel()
     for pairs, weights in terms:
-        weighted = (weights * pairs.seen)[:, None] * pairs.normals
+        weighted = (weights * pairs.seen)[:, None] * pairs.directions
         force = force + pairs.weights.T @ (weighted * pairs.misfits[:, None])
-        blocks = blocks + pairs.weights.T @ np.einsum("ni,nj->nij", weighted, pairs.normals).reshape(-1, 9)
+        blocks += pairs.weights.T @ np.einsum("ni,nj->nij", weighted, pairs.directions).reshape(-1, 9)
     blocks = blocks.reshape(-1, 3, 3)
-    full = blocks + laplacian.diagonal()[:, None, None] * np.eye(3)
-    adj = np.cross(full[:, [1, 2, 0]], full[:, [2, 0, 1]])
-    inverse = adj / np.einsum("nd,nd->n", adj[:, 0], full[:, 0])[:, None, None]
-    layout = np.arange(count), np.arange(count + 1)
+    layout = np.arange(len(force)), np.arange(len(force) + 1)
     holding = sparse.bsr_array((blocks, *layout))
-    system = LinearOperator(
-        holding.shape, lambda x: holding @ x + (laplacian @ x.reshape(-1, 3)).ravel(), dtype=float
+    inverse = sparse.bsr_array(
+        (np.linalg.inv(blocks + laplacian.diagonal()[:, None, None] * np.eye(3)), *layout)
     )
-    return cg(system, force.ravel(), rtol=1e-3, maxiter=P["cg"], M=sparse.bsr_array((inverse, *layout)))[
-        0
-    ].reshape(-1, 3)
+    system = LinearOperator(
+        holding.shape, lambda step: holding @ step + (laplacian @ step.reshape(-1, 3)).ravel(), dtype=float
+    )
+    return cg(system, force.ravel(), rtol=1e-3, maxiter=_SOLVER_STEPS, M=inverse)[0].reshape(-1, 3)

@@ -46,12 +46,17 @@ class Connections:
         return sparse.diags_array(1 / np.maximum(shared.sum(axis=1), 1e-12)) @ shared
 
     @cached_property
-    def neighbours(self) -> np.ndarray:
-        """The pairs (2, k) of triangles that share an edge."""
+    def hinges(self) -> np.ndarray:
+        """For each edge between two triangles (4, k): its start, its end, and the corners left and right."""
+        left, right = self._shared_sides
+        return np.array([self._starts[left], self._ends[left], *self.triangles.ravel()[[left, right]]])
+
+    @cached_property
+    def _shared_sides(self) -> np.ndarray:
         keys = np.minimum(self._starts, self._ends) * self.count + np.maximum(self._starts, self._ends)
         order = np.argsort(keys)
         same = np.flatnonzero(np.diff(keys[order]) == 0)
-        return np.array([order[same], order[same + 1]]) // 3
+        return np.array([order[same], order[same + 1]])
 
     @cached_property
     def pieces(self) -> np.ndarray:
@@ -90,9 +95,10 @@ class Connections:
 
     def folded(self, surface: Surface, least_cosine: float = 0.0) -> np.ndarray:
         """Whether each triangle's normal turns by more than a right angle from a neighbour's."""
-        first, second = (surface.triangle_normals.take(side, axis=0) for side in self.neighbours)
+        neighbours = self._shared_sides // 3
+        first, second = (surface.triangle_normals.take(side, axis=0) for side in neighbours)
         folded = np.zeros(len(self.triangles), bool)
-        folded[self.neighbours[:, np.einsum("nd,nd->n", first, second) < least_cosine]] = True
+        folded[neighbours[:, np.einsum("nd,nd->n", first, second) < least_cosine]] = True
         return folded
 
 

@@ -8,7 +8,7 @@ from pancreasnav.errors import InputError
 from pancreasnav.geometry.surface import Surface
 from pancreasnav.shape.checking import checked, stitched
 from pancreasnav.shape.matching import match
-from pancreasnav.shape.membrane import unfold
+from pancreasnav.shape.unfolding import unfold
 from pancreasnav.shape.mesh import Connections
 from pancreasnav.shape.remeshing import sphere_like
 
@@ -30,7 +30,7 @@ def template(
     cases = [stitched(checked(case, f"surface at index {index}")) for index, case in enumerate(given)]
     first = _most_typical(cases)
     start = sphere_like(first, vertices or _vertex_count(first))
-    fits = [match(start, case, method) for case in cases]
+    fits = [match(start, case, method, same_organ=False) for case in cases]
     always_cut = np.all([fit.cut for fit in fits], axis=0)
     mean = Surface(np.mean([fit.vertices for fit in fits], axis=0), start.triangles, always_cut)
     return unfold(mean, Connections(mean))
@@ -49,4 +49,4 @@ def _spread(case: Surface) -> np.ndarray:
 
 
 def _vertex_count(surface: Surface) -> int:
-    return int(np.clip(round(32 * np.sqrt(surface.area), -2), 500, 9000))
+    return int(np.clip(round(44 * np.sqrt(surface.area), -2), 500, 9000))

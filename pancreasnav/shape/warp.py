@@ -1,111 +1,139 @@
 """The most probable smooth motion of space that lays a mesh on the target.
 
-A contour shows motion only along its normals. The rest comes from a Gaussian process prior, so the
-mesh slides along the surface only as far as the organ's shape demands.
+A contour shows motion only along its normals. The rest comes from the prior, so the mesh slides
+along the surface only as far as the organ's shape demands.
 """
 
 import numpy as np
 from scipy import linalg
-from scipy.spatial.distance import cdist
 
 from pancreasnav.geometry.distance import quick_tree
 from pancreasnav.geometry.rigid import unit
 from pancreasnav.geometry.surface import Surface
-from pancreasnav.shape.target import Target
+from pancreasnav.shape.lengthwise import lengthwise
+from pancreasnav.shape.target import Target, spread
+from pancreasnav.shape.warp_prior import breathing_prior
 
-P = dict(
-    samples=700,
-    modes=36,
-    rot=0.08,
-    strain=0.04,
-    waves=((70.0, 2.5), (30.0, 0.8)),
-    patch=60.0,
-    floor=0.25,
-    its=12,
-    grow=2.0,
-    along=8.0,
-    face=4.0,
-)
+_MOST_SAMPLES, _FEWEST_SAMPLES, _CENTRES = 1000, 400, 100
+_STEPS = 12
+_SETTLED_MM = 0.02
+_NEAR_MM = 1.0  # below this misfit, the nearest point is the right one
+# Voxel steps are alike over a small patch of wall; what exceeds them is drawing, alike over a large one.
+_VOXEL_ERROR_MM, _VOXEL_PATCH_MM2, _DRAWING_PATCH_MM2 = 0.25, 25.0, 1000.0
+# Each of these grows with the misfit, and so fades as the shapes come together.
+_FACING, _LENGTHWISE, _LOOSENING = 4.0, 80.0, 2.0
+_POINT_PULL = 0.1
 
 
-def warp(mesh: Surface, target: Target, along=None) -> tuple[Surface, float]:
-    """The moved mesh, and the root mean square misfit that is left."""
-    count = P["samples"]
-    order = quick_tree(mesh.vertices).indices
-    areas = np.cumsum((mesh.vertex_areas * ~mesh.cut)[order])
-    own = order[np.searchsorted(areas, (np.arange(count) + 0.5) * areas[-1] / count)]
-    theirs = target.sample(count)
-    basis, precision = _prior(mesh.vertices, mesh.vertices[own[:: count // 100]])
-    size = basis.shape[1]
-    coefficients = np.zeros((3, size))
-    moved, misfit = mesh, 5.0
-    independent = min(1.0, mesh.area / P["patch"] / (2 * count))
-    for iteration in range(P["its"]):
-        points, normals = moved.vertices, moved.vertex_normals
-        if misfit > 1.0:
+class Warp:
+    def __init__(self, template: Surface, target: Target) -> None:
+        self.template, self.target = template, target
+        count = int(np.clip(len(template.vertices), _FEWEST_SAMPLES, _MOST_SAMPLES))
+        order = quick_tree(template.vertices).indices
+        self._own = spread(order, template.vertex_areas * ~template.cut, count)
+        self._theirs = target.sample(count)
+        centres = template.vertices[spread(order, template.vertex_areas, _CENTRES)]
+        self._basis, self._precision = breathing_prior(template.vertices, centres)
+        self._area_a_pair = target.areas @ ~target.cut / (2 * count)
+
+    def within_patient(self) -> tuple[Surface, float]:
+        """The mesh moved as an organ moves, and the root mean square misfit that is left."""
+        mesh = self._placed(self.template)
+        weights, misfit = np.zeros((3, self._basis.shape[1])), 5.0
+        for _ in range(_STEPS):
+            vertex, point = self._pair(mesh, misfit, None)
+            misfit, step = self._step(mesh, vertex, point, weights, looseness=None)
+            weights += step
+            mesh = mesh.with_vertices(mesh.vertices + self._basis @ step.T)
+            if np.abs(self._basis[self._own] @ step.T).mean() < _SETTLED_MM:
+                break
+        return mesh, misfit
+
+    def between_patients(self) -> Surface:
+        """The mesh bent as far as it takes, with the organ's two ends going to their own."""
+        mesh, along = self.template, None
+        if self.target.is_nearly_whole:
+            mesh = mesh.with_vertices(mesh.vertices * np.sqrt(self.target.surface.area / mesh.area))
+            along = self._lengthwise()
+        mesh = self._placed(mesh)
+        weights, misfit = np.zeros((3, self._basis.shape[1])), 5.0
+        for looseness in np.minimum(np.arange(_STEPS) / (_STEPS / 2), 1) * _LOOSENING:
+            vertex, point = self._pair(mesh, misfit, along)
+            misfit, step = self._step(mesh, vertex, point, weights, looseness)
+            weights += step
+            mesh = mesh.with_vertices(mesh.vertices + self._basis @ step.T)
+        return mesh
+
+    def _placed(self, mesh: Surface) -> Surface:
+        """Centre on centre. A cut moves the centre, so then the best of several shifts is taken."""
+        shifts = [self.target.surface.centroid - mesh.centroid]
+        if mesh.cut.any() or self.target.cut.any():
+            own, theirs = mesh.vertices[self._own], self.target.points[self._theirs]
+            cut = self.target.areas * self.target.cut @ self.target.normals
+            away = -unit(cut if cut.any() else mesh.vertex_areas * mesh.cut @ mesh.vertex_normals)
+            far_ends_together = shifts[0] + away * ((theirs @ away).max() - ((own + shifts[0]) @ away).max())
+            shifts += [far_ends_together, np.zeros(3)]
+            tree = quick_tree(mesh.vertices)
+            shifts.sort(key=lambda shift: tree.query(theirs - shift)[0].mean())
+        return mesh.with_vertices(mesh.vertices + shifts[0])
+
+    def _lengthwise(self) -> tuple[np.ndarray, np.ndarray]:
+        """At the samples of both, running the same way through the patient."""
+        surface = self.target.surface
+        own = lengthwise(self.template)[self._own] - 0.5
+        theirs = lengthwise(surface)[surface.triangles[self.target.parents[self._theirs], 0]] - 0.5
+        places = self.template.vertices[self._own], self.target.points[self._theirs]
+        agreement = np.dot(
+            *(along @ (at - at.mean(axis=0)) for along, at in zip((own, theirs), places, strict=True))
+        )
+        return own, np.copysign(1, agreement) * theirs
+
+    def _pair(
+        self, mesh: Surface, misfit: float, along: tuple[np.ndarray, np.ndarray] | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Vertices, and the target's points that go with them."""
+        own, theirs, target = self._own, self._theirs, self.target
+        if misfit < _NEAR_MM:
+            there = target.tree.query(mesh.vertices[own])[1]
+            back = quick_tree(mesh.vertices).query(target.points[theirs])[1]
+        else:
             keys = [
-                np.hstack([p, P["face"] * misfit * n])
-                for p, n in ((points[own], normals[own]), (target.points[theirs], target.normals[theirs]))
+                np.hstack([mesh.vertices[own], _FACING * misfit * mesh.vertex_normals[own]]),
+                np.hstack([target.points[theirs], _FACING * misfit * target.normals[theirs]]),
             ]
             if along is not None:
-                keys = [
-                    np.column_stack([k, 10 * P["along"] * misfit * a])
-                    for k, a in zip(keys, (along[0][own], along[1][theirs]))
-                ]
-            there, back = (
-                theirs[quick_tree(keys[1]).query(keys[0])[1]],
-                own[quick_tree(keys[0]).query(keys[1])[1]],
-            )
-        else:
-            there, back = (
-                target.tree.query(points[own])[1],
-                quick_tree(points).query(target.points[theirs])[1],
-            )
+                keys = [np.column_stack([keys[side], _LENGTHWISE * misfit * along[side]]) for side in (0, 1)]
+            there = theirs[quick_tree(keys[1]).query(keys[0])[1]]
+            back = own[quick_tree(keys[0]).query(keys[1])[1]]
         vertex, point = np.concatenate([own, back]), np.concatenate([there, theirs])
-        gaps = target.points[point] - points[vertex]
-        direction = unit(normals[vertex] + target.normals[point])
-        misfits = np.einsum("nd,nd->n", gaps, direction)
-        seen = ~(mesh.cut[vertex] | target.cut[point])
-        misfit = float(np.sqrt(np.mean(misfits[seen] ** 2)))
-        noise = misfit**2 + P["floor"] ** 2
-        weights = seen * independent / (noise + misfits**2 / 9)
-        rows = basis[vertex]
-        jacobian = (direction[:, :, None] * rows[:, None]).reshape(len(rows), -1) * np.sqrt(weights)[:, None]
-        pull = weights * 0.1 * np.clip(misfit - 1.0, 0, 1)
-        prior = precision / (
-            1 + (misfit * P["grow"]) ** 2 * np.clip(misfit - 1.0, 0, 1) * min(1, iteration / 6) ** 2
-        )
-        hessian = jacobian.T @ jacobian + np.kron(np.eye(3), rows.T @ (pull[:, None] * rows)) + prior
-        force = jacobian.T @ (np.sqrt(weights) * misfits) + (gaps.T @ (pull[:, None] * rows)).ravel()
-        step = linalg.cho_solve(linalg.cho_factor(hessian), force - prior @ coefficients.ravel()).reshape(
-            3, size
-        )
-        coefficients += step
-        moved = mesh.with_vertices(mesh.vertices + basis @ coefficients.T)
-        if np.abs(rows @ step.T).mean() < 0.02:
-            break
-    return moved, misfit
+        seen = np.concatenate([~target.beyond_cut(mesh.vertices[own]), ~mesh.cut[back]])
+        return (vertex[seen], point[seen]) if seen.any() else (vertex, point)
 
-
-def _prior(vertices: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Functions at the vertices (shift, linear, then waves), and the precision of their 3 × k weights."""
-    squared = cdist(vertices, centres, "sqeuclidean").astype(np.float32)
-    among = cdist(centres, centres, "sqeuclidean")
-
-    def kernel(squared: np.ndarray) -> np.ndarray:
-        return sum(sd**2 * np.exp(squared * (-0.5 / length**2)) for length, sd in P["waves"])
-
-    values, vectors = linalg.eigh(kernel(among))
-    kept = np.flatnonzero(values > 1e-3)[-P["modes"] :]
-    waves = kernel(squared) @ (vectors[:, kept] / np.sqrt(values[kept]))
-    basis = np.column_stack([np.ones(len(vertices)), vertices - centres.mean(axis=0), waves])
-    size = basis.shape[1]
-    precision = np.eye(3 * size)
-    shift = size * np.arange(3)
-    precision[shift, shift] = 1 / 50.0**2
-    linear = (shift[:, None] + np.arange(1, 4)).ravel()
-    transposing = np.eye(9)[np.arange(9).reshape(3, 3).T.ravel()]
-    precision[np.ix_(linear, linear)] = (np.eye(9) + transposing) / (2 * P["strain"] ** 2) + (
-        np.eye(9) - transposing
-    ) / (4 * P["rot"] ** 2)
-    return basis, precision
+    def _step(
+        self,
+        mesh: Surface,
+        vertex: np.ndarray,
+        point: np.ndarray,
+        weights: np.ndarray,
+        looseness: float | None,
+    ) -> tuple[float, np.ndarray]:
+        """The misfit now, and the Gauss-Newton step of the weights."""
+        gaps = self.target.points[point] - mesh.vertices[vertex]
+        # Along the mean of the two normals, two points of one curved wall show no gap.
+        directions = unit(mesh.vertex_normals[vertex] + self.target.normals[point])
+        misfits = np.einsum("nd,nd->n", gaps, directions)
+        misfit = float(np.sqrt(np.mean(misfits**2)))
+        variance = misfit**2 + _VOXEL_ERROR_MM**2
+        noise, prior, far = variance * _VOXEL_PATCH_MM2, self._precision, 0.0
+        if looseness is None:
+            noise += np.clip(misfit - _VOXEL_ERROR_MM, 0, _NEAR_MM) ** 2 * _DRAWING_PATCH_MM2
+        else:
+            far = float(np.clip(misfit - _NEAR_MM, 0, 1))
+            prior = prior / (1 + far * (misfit * looseness) ** 2)
+        trust = np.sqrt(min(self._area_a_pair, _VOXEL_PATCH_MM2) / noise / (1 + misfits**2 / (9 * variance)))
+        rows = self._basis[vertex] * trust[:, None]
+        jacobian = (directions[:, :, None] * rows[:, None]).reshape(len(rows), -1)
+        hessian = jacobian.T @ jacobian + far * _POINT_PULL * np.kron(np.eye(3), rows.T @ rows) + prior
+        wanted = directions * misfits[:, None] + far * _POINT_PULL * gaps
+        force = ((trust[:, None] * wanted).T @ rows).ravel() - prior @ weights.ravel()
+        return misfit, linalg.cho_solve(linalg.cho_factor(hessian), force).reshape(3, -1)
