@@ -4,9 +4,11 @@ from pancreasnav.eus.bearing import Bearing, bearing
 from pancreasnav.eus.fit import Fit, FittedLandmark, Rival, TrueError
 from pancreasnav.eus.frame import Frame
 from pancreasnav.eus.naming import landmark_names, resolve
+from pancreasnav.eus.planning.findings import Study
 from pancreasnav.eus.planning.planner import plan
 from pancreasnav.eus.planning.results import Accuracy, ErrorMap, Pair, Plan, Status, View
 from pancreasnav.eus.planning.settings import PRESETS, PlanSettings
+from pancreasnav.eus.planning.study import study
 from pancreasnav.eus.preparation import prepare
 from pancreasnav.eus.registration import register
 from pancreasnav.eus.registration_settings import RegistrationSettings
@@ -33,6 +35,7 @@ __all__ = [
     "Scanner",
     "Status",
     "TrueError",
+    "Study",
     "View",
     "bearing",
     "landmark_names",
@@ -43,6 +46,7 @@ __all__ = [
     "register",
     "resolve",
     "sector_points",
+    "study",
     "target_points",
     "target_tre",
 ]

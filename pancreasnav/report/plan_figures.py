@@ -25,6 +25,7 @@ from pancreasnav.report.surfaces import VIEWS, draw_surfaces, project
 
 _WITHOUT_VALUE = {Status.UNREACHABLE: "#f4ede4", Status.RULED_OUT: "#eab9b9", Status.UNUSABLE: "#aeb2b8"}
 _SCALE = colormaps["viridis_r"]
+_MAP_SIDES = ("front", "back", "right")
 _MARK = "#d1271f"
 _CONTEXT_VERTICES = 900
 
@@ -32,14 +33,15 @@ Layers = list[tuple[Surface, tuple[float, ...]]]
 
 
 def map_figure(plan: Plan) -> Figure:
-    chart, figure = plan.map, new_figure(9.5, 4.6)
+    chart, figure = plan.map, new_figure(9.5, 4.0)
     values, status = chart.triangle_values()
     scale = Normalize(*chart.colour_range)
     colours = _SCALE(scale(values))
     for kind, colour in _WITHOUT_VALUE.items():
         colours[status == kind] = to_rgba(colour)
-    panels = figure.subplots(1, 3, width_ratios=(1, 1, 0.8))
-    for axes, side in zip(panels, ("front", "back", "right"), strict=True):
+    widths = [np.ptp(project(chart.surface.vertices, side)[:, 0]) for side in _MAP_SIDES]
+    panels = figure.subplots(1, 3, width_ratios=widths)
+    for axes, side in zip(panels, _MAP_SIDES, strict=True):
         draw_surfaces(axes, [(chart.surface, colours)], side)
         facing = chart.wall.normals @ VIEWS[side][2] > 0
         if chart.check:

@@ -8,7 +8,7 @@ from pancreasnav.eus.planning.simulator import TARGET, Simulator, vertices_of
 from pancreasnav.eus.planning.trials import Trials
 from pancreasnav.eus.views.cutting import NOTHING
 
-_CHECKED_PLACES, _CHECK_TRIES, _CHECK_EFFORT = 32, 50, 0.03
+_CHECKED_PLACES, _CHECK_TRIES, _CHECK_EFFORT = 32, 50, 0.02
 _FLATTEST = 0.3
 
 
@@ -34,7 +34,9 @@ class Chart:
         count = min(len(ranked), max(12, round(_CHECKED_PLACES * trials.settings.effort**0.5)))
         sample = ranked[((np.arange(count) + 0.5) / count * len(ranked)).astype(int)]
         aims, before = self._aims[sample, None], np.log(self.values[sample])
-        errors = trials.errors(aims, _CHECK_TRIES, "Checking the map", _CHECK_EFFORT)[..., TARGET]
+        errors = trials.errors(
+            aims, max(30, trials.settings.tries(_CHECK_TRIES)), "Checking the map", _CHECK_EFFORT
+        )[..., TARGET]
         after = np.log(tail(errors))
         slope = max(_FLATTEST, np.polyfit(before, after, 1)[0]) if np.ptp(before) > 0 else 1.0
         scaled = np.exp(after.mean() + slope * (np.log(self.values[estimated]) - before.mean()))

@@ -7,7 +7,6 @@ import numpy as np
 
 from pancreasnav.anatomy import Anatomy
 from pancreasnav.errors import InputError
-from pancreasnav.eus.naming import walls_of
 from pancreasnav.eus.planning.paper import paper_search, simulate_planes
 from pancreasnav.eus.planning.results import Plan
 from pancreasnav.eus.planning.search import Found, default_search
@@ -17,6 +16,7 @@ from pancreasnav.eus.planning.survey import survey, wall_status
 from pancreasnav.eus.planning.trials import Trials
 from pancreasnav.eus.tre import Target, target_points
 from pancreasnav.eus.views.scanner import landmark_structures
+from pancreasnav.eus.views.wall import required_walls
 from pancreasnav.parallel import Progress, no_progress
 
 _FARTHEST_TARGET_MM = 150.0
@@ -55,9 +55,9 @@ def prepare(
     """The trials for one patient, and the wall's status before any search."""
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
-    names = landmark_structures(anatomy, settings.structures)
+    walls, names = required_walls(anatomy), landmark_structures(anatomy, settings.structures)
     centre = target_points(anatomy, target).mean(axis=0)
-    distance = min(np.linalg.norm(wall.surface.vertices - centre, axis=1).min() for wall in walls_of(anatomy))
+    distance = min(np.linalg.norm(wall.surface.vertices - centre, axis=1).min() for wall in walls)
     if distance > _FARTHEST_TARGET_MM:
         raise InputError(
             f"The target is {distance:.0f} mm from the wall, beyond any scope's reach. Give a point in RAS "
@@ -102,7 +102,7 @@ def _notes(anatomy: Anatomy, target: Target, trials: Trials, found: Found) -> li
     for organ in ("stomach", "duodenum"):
         if organ not in names and "stomach_and_duodenum" not in names:
             notes.append(f"The {organ} is not segmented, so no view from it is offered.")
-    used = [*walls_of(anatomy), *([anatomy[target]] if isinstance(target, str) else [])]
+    used = [*required_walls(anatomy), *([anatomy[target]] if isinstance(target, str) else [])]
     if cut := list(dict.fromkeys(part.label for part in used if part.truncated)):
         notes.append(f"Cut off by the scan, and used only as far as segmented: {', '.join(cut)}.")
     return notes

@@ -7,15 +7,15 @@ from pancreasnav.eus.planning.settings import PlanSettings
 from pancreasnav.eus.planning.simulator import PLANE, TARGET
 from pancreasnav.eus.planning.trials import Trials
 
-_PROMISE_EFFORT = 0.06  # of `register`'s search; less only ever overstates the error
-_SHARE_FOR_ASIDES = 0.2
+_PROMISE_EFFORT = 0.05  # of `register`'s search, which overstates its error by a few per cent
+_SHARE_FOR_ASIDES = 0.3
 
 
 def accuracies(
     trials: Trials, aims: np.ndarray, aside: bool = False, settings: PlanSettings | None = None
 ) -> list[Accuracy]:
     """An `aside` is a figure that nobody chooses by, and gets fewer tries."""
-    tries = max(20, round(trials.settings.simulations * (_SHARE_FOR_ASIDES if aside else 1)))
+    tries = round(trials.settings.simulations * (_SHARE_FOR_ASIDES if aside else 1))
     errors = trials.errors(aims, tries, "Simulating the chosen views", _PROMISE_EFFORT, settings=settings)
     return [Accuracy(each[:, TARGET].astype(float), each[:, PLANE].astype(float)) for each in errors]
 

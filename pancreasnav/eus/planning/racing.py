@@ -10,6 +10,9 @@ FAILURE_MM = 150.0
 Draw = Callable[[np.ndarray, int], np.ndarray]
 """The errors (candidates, tries) of new tries at the candidates with these numbers."""
 
+Choice = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""Given the runners and their scores, the places of those that stay."""
+
 
 def p90(errors: np.ndarray) -> np.ndarray:
     """The 90th percentile along the last axis; infinite if more than a tenth of the tries failed."""
@@ -23,29 +26,13 @@ def tail(errors: np.ndarray) -> np.ndarray:
     return np.exp(np.log(np.sort(errors, axis=-1).clip(1e-3, FAILURE_MM)) @ (weights / weights.sum()))
 
 
-def ranks_within(groups: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Each candidate's place in its own group, from 0 for the lowest score."""
-    order = np.lexsort((scores, groups))
-    ranks = np.empty(len(order), int)
-    ranks[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
-    return ranks
-
-
 def race(
-    draw: Draw,
-    runners: np.ndarray,
-    rounds: Sequence[tuple[int, int]],
-    choose: Callable[[np.ndarray, np.ndarray, int], np.ndarray] | None = None,
+    draw: Draw, runners: np.ndarray, rounds: Sequence[tuple[int, Choice]]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Successive halving. Each round adds its tries and then keeps its number of runners.
-
-    Returns the survivors, best first, and all their errors. `choose(runners, scores, count)` gives the
-    places of those to keep, by default the lowest scores.
-    """
+    """Successive halving: each round adds its tries, then chooses. Returns the survivors and all their errors."""
     errors = np.empty((len(runners), 0), np.float32)
-    for tries, count in rounds:
+    for tries, choose in rounds:
         errors = np.hstack([errors, draw(runners, tries)])
-        scores = tail(errors)
-        kept = np.argsort(scores, kind="stable")[:count] if choose is None else choose(runners, scores, count)
+        kept = choose(runners, tail(errors))
         runners, errors = runners[kept], errors[kept]
     return runners, errors

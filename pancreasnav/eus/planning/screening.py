@@ -1,16 +1,18 @@
 """Narrowing hundreds of thousands of views, and their pairs, by the linearised error with the hand's miss."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from pancreasnav.eus.clicks import FEWEST_LANDMARKS
-from pancreasnav.eus.planning.racing import p90, race, ranks_within, tail
+from pancreasnav.eus.planning.racing import p90, race, tail
 from pancreasnav.eus.planning.simulator import vertices_of
 from pancreasnav.eus.planning.survey import Survey, too_few_landmarks
 from pancreasnav.eus.planning.trials import Trials
 from pancreasnav.eus.planning.variety import SIMILAR_MM, distinct, footprints
 from pancreasnav.eus.posterior import linearised_tre
+from pancreasnav.eus.views.ranking import ranks_within
 
 # New tries for each candidate, then how many stay at each vertex and, at the default effort, over the whole wall.
 _ENTRY, _ROUNDS = (10, 24_000), ((2, 4, 4000), (6, 2, 1500), (16, 2, 1500))
@@ -32,23 +34,17 @@ class Screened:
 
 def screen_views(trials: Trials, survey: Survey) -> Screened:
     settings, stage = trials.settings, "Estimating errors"
-    quotas = iter([_ENTRY, *(rest for _, *rest in _ROUNDS)])
 
-    def choose(runners: np.ndarray, scores: np.ndarray, _: int) -> np.ndarray:
-        each_vertex, overall = next(quotas)
-        kept = ranks_within(vertices_of(survey.aims[runners, 0]), scores) < each_vertex * min(
-            1, 0.4 + settings.effort
-        )
+    def choose(each_vertex: int, overall: int, runners: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        kept = ranks_within(vertices_of(survey.aims[runners, 0]), scores) < settings.tries(each_vertex)
         kept[np.argsort(scores, kind="stable")[: settings.scaled(overall)]] = True
         return np.flatnonzero(kept)
 
     everything = np.arange(len(survey.aims))
-    entrants = choose(everything, -(survey.richness + trials.rng.random(len(everything))), 0)
     survivors, errors = race(
         lambda runners, tries: trials.estimates(survey.aims[runners], tries, stage),
-        entrants,
-        [(tries, 0) for tries, *_ in _ROUNDS],
-        choose,
+        choose(*_ENTRY, everything, -(survey.richness + trials.rng.random(len(everything)))),
+        [(tries, partial(choose, each_vertex, overall)) for tries, each_vertex, overall in _ROUNDS],
     )
     aims, scores = survey.aims[survivors], tail(errors)
     usable = np.flatnonzero(np.isfinite(p90(errors)) & (trials.counts(aims, stage) >= FEWEST_LANDMARKS))

@@ -25,7 +25,7 @@ _RANGES = {
     "missed_rate": (0.0, 0.9),
     "views": (1, 20),
     "pairs": (0, 20),
-    "simulations": (20, 20_000),
+    "simulations": (30, 20_000),
     "effort": (0.02, 20.0),
 }
 
@@ -60,7 +60,7 @@ class PlanSettings:
     missed_rate: float = 0.0
     views: int = 4
     pairs: int = 2
-    simulations: int = 1000
+    simulations: int = 500
     effort: float = 1.0
     registration: RegistrationSettings = field(default_factory=RegistrationSettings)
 
@@ -88,6 +88,10 @@ class PlanSettings:
         """A number of candidates that suits the default effort, at this one."""
         return max(least, round(count * self.effort))
 
+    def tries(self, count: int) -> int:
+        """The same for what is spent on each candidate, which changes more slowly."""
+        return max(1, round(count * self.effort**0.3))
+
 
 def _checked_place(place: Ball | str) -> Ball | str:
     if isinstance(place, str):
@@ -104,9 +108,16 @@ def _checked_place(place: Ball | str) -> Ball | str:
 
 PRESETS = {
     "default": PlanSettings(),
-    "quick": PlanSettings(spacing_mm=8.0, step_degrees=30.0, views=3, pairs=1, simulations=200, effort=0.12),
+    "quick": PlanSettings(spacing_mm=8.0, step_degrees=30.0, views=3, pairs=1, simulations=100, effort=0.08),
     "paper": PlanSettings(
-        "paper", stations=STATIONS, lumen_degrees=180.0, hand_mm=0.0, hand_degrees=0.0, views=1, pairs=1
+        "paper",
+        stations=STATIONS,
+        lumen_degrees=180.0,
+        hand_mm=0.0,
+        hand_degrees=0.0,
+        views=1,
+        pairs=1,
+        simulations=1000,
     ),
 }
 

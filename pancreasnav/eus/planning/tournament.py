@@ -1,16 +1,18 @@
 """Finding the best views or pairs by full simulation, since the linearised error cannot see rival poses."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from pancreasnav.eus.clicks import FEWEST_LANDMARKS
-from pancreasnav.eus.planning.racing import race, ranks_within, tail
+from pancreasnav.eus.planning.racing import race, tail
 from pancreasnav.eus.planning.results import Status
 from pancreasnav.eus.planning.simulator import TARGET, vertices_of
 from pancreasnav.eus.planning.trials import Trials
 from pancreasnav.eus.planning.variety import CLEARLY_DIFFERENT_MM, distinct, positions
+from pancreasnav.eus.views.ranking import ranks_within
 
 _NUDGE_DEGREES, _NEIGHBOURS = 10.0, 7
 _NUDGES_EACH, _NUDGE_ESTIMATES, _NUDGES_KEPT = 40, 12, 5
@@ -49,7 +51,7 @@ def _race(
     offered: int,
     stage: str,
 ) -> tuple[np.ndarray, np.ndarray]:
-    places = positions(trials.simulator, aims)
+    places, settings = positions(trials.simulator, aims), trials.settings
 
     def choose(runners: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
         order = np.argsort(scores, kind="stable")
@@ -60,8 +62,10 @@ def _race(
     survivors, errors = race(
         lambda runners, tries: trials.errors(aims[runners], tries, stage, effort)[..., TARGET],
         np.arange(len(aims)),
-        [(tries, trials.settings.scaled(count, offered)) for tries, count in rounds],
-        choose,
+        [
+            (settings.tries(tries), partial(choose, count=settings.scaled(count, offered)))
+            for tries, count in rounds
+        ],
     )
     return aims[survivors], tail(errors)
 

@@ -11,12 +11,14 @@ from pancreasnav.eus.frame import Frame
 from pancreasnav.eus.views.labels import LabelVolume
 from pancreasnav.eus.views.pieces import OUTSIDE, Pieces
 from pancreasnav.eus.views.probe import Probe
+from pancreasnav.eus.views.ranking import ranks_within
 from pancreasnav.eus.views.wall import Wall
 
 MOST_LANDMARKS = 12
 NOTHING = -1
 
 _SMALLEST_MM2 = 5.0
+_MOST_SECTIONS = 2  # of one vessel; more are mostly the steps of thick slices
 _ORGAN_NOISE_MM = 2.0
 _BEYOND_DEPTH_MM = 20.0  # a hand's miss, and tissue's motion
 _PIXELS_AT_ONCE = 2_000_000
@@ -95,9 +97,10 @@ class Cutter:
         views, structures = pieces.image // images.shape[1], pieces.label - 1
         order = np.lexsort((-pieces.area, views))
         order = order[pieces.area[order] * pixel_mm**2 >= _SMALLEST_MM2]
-        largest = order[np.unique((views * len(self.names) + structures)[order], return_index=True)[1]]
         is_organ, wanted = self.is_organ[structures], np.zeros(pieces.count, bool)
-        wanted[largest] = is_organ[largest]
+        ranks = ranks_within((views * len(self.names) + structures)[order], -pieces.area[order])
+        order = order[ranks < np.where(is_organ[order], 1, _MOST_SECTIONS)]
+        wanted[order] = is_organ[order]
 
         edge, owners = pieces.boundaries(wanted)
         edge = pixels[0, 0] + edge * pixel_mm

@@ -29,11 +29,6 @@ _RANDOM_VIEWS = 1000
 def landmark_structures(anatomy: Anatomy, chosen: Iterable[str] | None = None) -> tuple[str, ...]:
     """The walls, and then the chosen structures: by default every known organ, vessel and duct."""
     walls = [wall.name for wall in walls_of(anatomy)]
-    if not walls:
-        raise InputError(
-            "The segmentation has no stomach or duodenum, so there is no wall to put the probe on. Segment "
-            'the stomach, or if it has another name, give --name "THAT NAME=stomach" (in Python, names=).'
-        )
     if chosen is None:
         chosen = [name for name, structure in anatomy.items() if structure.kind != "other"]
     others = sorted({resolve(anatomy, name).name for name in chosen} - set(walls))
@@ -49,16 +44,21 @@ class Scanner:
         self, anatomy: Anatomy, probe: Probe | None = None, structures: Iterable[str] | None = None
     ) -> None:
         self.anatomy, self.probe = anatomy, probe or Probe()
-        self.names = landmark_structures(anatomy, structures)
+        self._chosen = None if structures is None else tuple(structures)
         self._polydata: dict[str, Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         """The slow parts travel ready made; VTK's objects cannot."""
-        return vars(self) | {"wall": self.wall, "_cutter": self._cutter, "_polydata": {}}
+        made = {"wall": self.wall, "_cutter": self._cutter} if walls_of(self.anatomy) else {}
+        return vars(self) | made | {"_polydata": {}}
 
     @cached_property
     def wall(self) -> Wall:
         return make_wall(self.anatomy, _WALL_SPACING_MM)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return landmark_structures(self.anatomy, self._chosen)
 
     def landmarks(self, pose: np.ndarray) -> Frame:
         """The exact landmarks, without the wall that the probe touches."""
@@ -75,9 +75,9 @@ class Scanner:
         reachable = wall.degrees_off_lumen(vertices, poses) <= REACH_DEGREES
         return poses[(np.minimum(counts, at_least) * reachable).argmax()]
 
-    def outlines(self, pose: np.ndarray) -> dict[str, np.ndarray]:
-        """Line segments (n, 2, 2) in the sector, for each structure that shows, the tumour included."""
-        whole = self._sections(pose)
+    def outlines(self, pose: np.ndarray, also: Iterable[str] = ()) -> dict[str, np.ndarray]:
+        """Line segments (n, 2, 2) in the sector, of the landmarks, the tumour and `also` these."""
+        whole = self._sections(pose, also)
         inside = {name: lines[self.probe.contains(lines).all(axis=1)] for name, lines in whole.items()}
         return {name: lines for name, lines in inside.items() if len(lines)}
 
@@ -89,13 +89,13 @@ class Scanner:
     def _cutter(self) -> Cutter:
         return Cutter(self.anatomy, self.names, self.wall, self.probe)
 
-    def _sections(self, pose: np.ndarray) -> dict[str, np.ndarray]:
+    def _sections(self, pose: np.ndarray, also: Iterable[str] = ()) -> dict[str, np.ndarray]:
         """Each structure's closed outline in the image's whole plane."""
         pose = checked_pose(pose, "The probe's pose")
         plane, sections = vtkPlane(), {}
         plane.SetOrigin(*pose[:3, 3])
         plane.SetNormal(*pose[:3, 2])
-        for name, structure in self.anatomy.only([*self.names, "gtv"]).items():
+        for name, structure in self.anatomy.only([*self.names, "gtv", *also]).items():
             if name not in self._polydata:
                 self._polydata[name] = to_polydata(structure.surface)
             cutter = vtkPolyDataPlaneCutter()

@@ -13,7 +13,8 @@ from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 from vtkmodules.vtkFiltersModeling import vtkLinearSubdivisionFilter
 
-from pancreasnav.anatomy import Anatomy
+from pancreasnav.anatomy import Anatomy, Structure
+from pancreasnav.errors import InputError
 from pancreasnav.eus.naming import walls_of
 from pancreasnav.eus.views.lumen import REGIONS, Course, courses
 from pancreasnav.geometry.polydata import from_polydata, run_filter, to_polydata
@@ -82,8 +83,18 @@ def orientations(range_degrees: float, step_degrees: float) -> np.ndarray:
     return np.array(list(product(steps, repeat=3))).reshape(-1, count, 3)
 
 
+def required_walls(anatomy: Anatomy) -> list[Structure]:
+    walls = walls_of(anatomy)
+    if not walls:
+        raise InputError(
+            "The segmentation has no stomach or duodenum, so there is no wall to put the probe on. Segment "
+            'the stomach, or if it has another name, give --name "THAT NAME=stomach" (in Python, names=).'
+        )
+    return walls
+
+
 def make_wall(anatomy: Anatomy, spacing_mm: float) -> Wall:
-    organs = walls_of(anatomy)
+    organs = required_walls(anatomy)
     ways = courses(organs)
     parts, first = [], 0
     for organ, course in zip(organs, ways, strict=True):

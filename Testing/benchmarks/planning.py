@@ -1,0 +1,130 @@
+"""EUS plans on real anatomy, replayed through `register` by independent code, beside the paper's method."""
+
+import tempfile
+import time
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+import pancreasnav as pn
+from pancreasnav.eus.planning.findings import CaseStudy
+from pancreasnav.parallel import run_tasks
+from Testing.benchmarks import planning_peers
+from Testing.benchmarks.cases import btcv, complete_abdomens
+from Testing.benchmarks.measuring import markdown, run_command
+from Testing.benchmarks.replay import Replay
+
+_VIEW_TRIES, _PAIR_TRIES, _OTHER_TRIES = 200, 100, 60
+_PAPER = replace(pn.eus.PRESETS["paper"], simulations=200)
+_MEASURES = {
+    "view": "One view, replayed P90 (mm)",
+    "pair": "Pair, replayed P90 (mm)",
+    "paper view": "Paper's best view, replayed P90 (mm)",
+    "paper pair": "Paper's best pair, replayed P90 (mm)",
+    "view share": "One view over the paper's",
+    "pair share": "Pair over the paper's",
+    "view honesty": "One view, replayed over promised",
+    "pair honesty": "Pair, replayed over promised",
+    "fewer clicks": "One view with one click a structure, replayed over promised",
+    "paper honesty": "Paper's best view, replayed over its own promise",
+    "stressed view": "One view on a harder day, P90 as the plan states it (mm)",
+    "stressed pair": "Pair on a harder day, likewise (mm)",
+    "ranking": "Map against full simulation (Spearman)",
+}
+_WORST = {"ranking": min} | dict.fromkeys(
+    ("view honesty", "pair honesty"), lambda values: max(values, key=lambda ratio: abs(np.log(ratio)))
+)
+
+
+@dataclass(frozen=True)
+class Examined:
+    figures: dict
+    study: CaseStudy
+
+
+def accuracy(executor, limit):
+    cases = (complete_abdomens() + btcv())[:limit]
+    reduced = run_tasks(planning_peers.against_exhaustive, cases[1::7], "Searching exhaustively", executor)
+    return tables(cases, run_tasks(examine, cases, "Planning", executor), reduced)
+
+
+def examine(case):
+    anatomy = case.read()
+    plan, replay = pn.eus.plan(anatomy), Replay(anatomy)
+    [study] = pn.eus.study(anatomy, settings=_PAPER).cases
+    view, pair = replay.p90(plan.views[:1], _VIEW_TRIES), replay.p90(plan.pairs[0].views, _PAIR_TRIES)
+    paper_view = replay.p90(study.plan.views, _OTHER_TRIES, method="icp")
+    paper_pair = replay.p90(study.plan.pairs[0].views, _OTHER_TRIES, method="icp")
+    figures = (
+        *(view, pair, paper_view, paper_pair, view / paper_view, pair / paper_pair),
+        *(view / plan.views[0].p90_mm, pair / plan.pairs[0].p90_mm),
+        replay.p90(plan.views[:1], _OTHER_TRIES, every_piece=False) / plan.views[0].p90_mm,
+        paper_view / study.plan.views[0].p90_mm,
+        *(accuracy.p90_mm for accuracy in plan.stressed),
+        plan.map.check.spearman,
+    )
+    return Examined(dict(zip(_MEASURES, figures, strict=True)), study)
+
+
+def tables(cases, examined, reduced):
+    groups = {
+        "All": cases,
+        "Even": [case for case in cases if not case.held_out],
+        "Odd (held out)": [case for case in cases if case.held_out],
+    }
+    results = {case.name: result for case, result in zip(cases, examined, strict=True)}
+    groups = {name: [results[case.name].figures for case in group] for name, group in groups.items() if group}
+    rows = [
+        (title, *(_median_and_worst(key, [figures[key] for figures in group]) for group in groups.values()))
+        for key, title in _MEASURES.items()
+    ]
+    parts = [
+        markdown(("Median (worst case)", *(f"{name}, {len(group)}" for name, group in groups.items())), rows),
+        markdown(("Case", "Views", "Exhaustive P90 (mm)", "Fast P90 (mm)", "Ratio"), reduced),
+    ]
+    if studied := [result.study for name, result in results.items() if name.startswith("BTCV")]:
+        parts += _study_tables(pn.eus.Study(tuple(studied)))
+    return "\n\n".join(parts)
+
+
+def _median_and_worst(key, values):
+    return f"{np.median(values):.3g} ({_WORST.get(key, max)(values):.3g})"
+
+
+def _study_tables(study):
+    differing = sum(case.one_against_two_p < 0.03 for case in study.cases)
+    growth = [
+        np.median(study.means(choice, "target_mm") / study.means(choice)) - 1
+        for choice in ("Best view", "Best pair")
+    ]
+    findings = [
+        ("Cases where one view and two differ (Wilcoxon p < 0.03)", f"{differing} of {len(study.cases)}"),
+        ("Pancreas error above the plane's, one view and two", "{:.0%} and {:.0%}".format(*growth)),
+        *((name.replace("_", " "), value) for name, value in study.composition._asdict().items()),
+    ]
+    return [
+        markdown(("Mean error", "First (mm)", "Second (mm)", "p"), study.comparisons),
+        markdown(("Finding", "BTCV"), findings),
+    ]
+
+
+def speed():
+    rows = []
+    for case in complete_abdomens()[1::4]:
+        with tempfile.TemporaryDirectory() as folder:
+            wall, gibibytes = run_command("plan", case.path, "--out", folder, "--workers", "2")
+        anatomy = case.read()
+        start = time.process_time()
+        pn.eus.plan(anatomy, settings="quick")
+        quick = time.process_time() - start
+        literal = planning_peers.literal_seconds(anatomy)
+        rows.append((case.name, wall, gibibytes, quick, literal / 3600, round(literal / wall)))
+    columns = (
+        "Case",
+        "`pancreasnav plan` (s)",
+        "Peak (GiB)",
+        "Quick preset (CPU s)",
+        "Literal search (h)",
+        "Speed-up",
+    )
+    return markdown(columns, rows)

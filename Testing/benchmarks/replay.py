@@ -1,0 +1,38 @@
+"""A plan's views as a hand would take them: missed, cut from the voxels, clicked, and given to `register`."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+import pancreasnav as pn
+from Testing.benchmarks.voxel_clicks import WALLS, VoxelCutter, mistracked
+
+HAND_MM, HAND_DEGREES = 2.0, 5.0
+
+
+class Replay:
+    def __init__(self, anatomy, seed=0):
+        self._anatomy, self._cutter = anatomy, VoxelCutter(anatomy)
+        self._rng = np.random.default_rng(seed)
+        self._pancreas = anatomy["pancreas"].surface.vertices[::10]
+        self._walls = {name: KDTree(anatomy[name].surface.vertices) for name in WALLS if name in anatomy}
+
+    def p90(self, views, tries, **options):
+        """The 90th percentile of the error at the pancreas. A try that is refused counts as infinite."""
+        errors = [self._error(views, **options) for _ in range(tries)]
+        return float(np.quantile(errors, 0.9, method="inverted_cdf"))
+
+    def _error(self, views, method="posterior", every_piece=True):
+        rng, poses, frames = self._rng, [], []
+        for view in views:
+            pose = mistracked(view.pose, rng, HAND_MM, HAND_DEGREES)
+            touched = min(self._walls, key=lambda name: self._walls[name].query(view.pose[:3, 3])[0])
+            seen = self._cutter.landmarks(pose, () if method == "icp" else [touched], every_piece=every_piece)
+            if seen.names:
+                frames.append(seen.frame(rng, mistracked(pose, rng) if frames else pose))
+                poses.append(pose)
+        if sum(map(len, frames)) < 3:
+            return np.inf
+        fit = pn.eus.register(self._anatomy, frames, seed=int(rng.integers(2**31)), method=method)
+        error = fit.pose @ np.linalg.inv(poses[0])
+        moved = self._pancreas @ error[:3, :3].T + error[:3, 3] - self._pancreas
+        return np.sqrt(np.mean(np.sum(moved**2, axis=1)))

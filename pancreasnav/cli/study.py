@@ -1,0 +1,65 @@
+"""`pancreasnav study`: the EUS paper's experiments on one case or a folder of them."""
+
+import argparse
+from functools import partial
+from pathlib import Path
+
+from pancreasnav.cli.common import (
+    Outcome,
+    add_reading_arguments,
+    add_worker_arguments,
+    reading_options,
+    terminal_progress,
+    workers,
+)
+from pancreasnav.cli.plan_options import add_planning_arguments, planning_settings
+from pancreasnav.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "cases", type=Path, nargs="+", metavar="CASES", help="segmentations, or a folder of them"
+    )
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    add_planning_arguments(parser)
+    add_reading_arguments(parser)
+    add_worker_arguments(parser, cluster=True)
+
+
+def run(options: argparse.Namespace) -> Outcome:
+    import pancreasnav as pn
+    from pancreasnav.io.atomic import replacing_in
+    from pancreasnav.io.study import case_paths, study_summary, write_study
+    from pancreasnav.report.study import study_page
+
+    settings, reading = planning_settings(options, "paper"), reading_options(options)
+    paths = [
+        path
+        for given in options.cases
+        for path in case_paths(given)
+        if path.resolve() != options.out.resolve()
+    ]
+    reading["labels"] = options.labels and options.labels.resolve()  # a cluster's workers start elsewhere
+    cases = [partial(pn.read_anatomy, path.resolve(), **reading) for path in paths]
+    key = [f"Case {number}: {path}" for number, path in enumerate(paths, start=1)]
+    with replacing_in(options.out, [*paths, options.labels]) as staging:
+        try:
+            with workers(options) as executor, terminal_progress() as progress:
+                study = pn.eus.study(
+                    cases,
+                    options.target,
+                    options.seed,
+                    settings=settings,
+                    executor=executor,
+                    progress=progress,
+                )
+        except InputError as error:
+            named = [line for line in key if str(error).startswith(f"{line.split(':')[0]}:")]
+            raise InputError(" ".join([str(error), *(f"({line})" for line in named)])) from error
+        write_study(study, staging)
+        study_page(study).save(staging / "study.html")
+    results = [f"{name}: {first:.1f} against {second:.1f} mm" for name, first, second, _ in study.comparisons]
+    report = options.out / "study.html"
+    return Outcome(
+        "\n".join([*key, *results, f"Report: {report}"]), study_summary(study) | {"report": report}
+    )

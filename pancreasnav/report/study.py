@@ -1,0 +1,106 @@
+"""The report of the EUS paper's study."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from pancreasnav.eus import Study
+from pancreasnav.eus.planning.findings import CHOICES
+from pancreasnav.io.study import study_summary
+from pancreasnav.report.page import Page, new_figure
+from pancreasnav.report.plan_figures import map_figure
+
+_MOST_MAPS = 30
+_COMPOSITION = (  # in the order of `Composition`, each with the figure of Bonmati et al.
+    ("Change for each further vessel or duct (mm)", -8.47),
+    ("Change for each further organ (mm)", -9.10),
+    ("SD among views of one composition (mm)", 16.0),
+    ("Correlation with the number of landmarks", -0.71),
+    ("Correlation with the number of vessels and ducts", -0.68),
+    ("Correlation with the number of organs", -0.10),
+    ("Skewness", 0.72),
+)
+
+
+def study_page(study: Study) -> Page:
+    page = Page("EUS study")
+    add_study(page, study)
+    return page
+
+
+def add_study(page: Page, study: Study) -> None:
+    plan = study.cases[0].plan
+    simulated = sum(case.simulated_anatomy for case in study.cases)
+    page.paragraph(
+        f"The experiments of Bonmati et al. on {len(study.cases) - simulated} real and {simulated} simulated "
+        f"anatomies. Views are chosen by the 90th-percentile (P90) error on the plane under ICP from one random "
+        f"start. Each figure comes from {plan.settings.simulations} fresh simulations; the target is the {plan.target}."
+    )
+    if not (plan.settings.hand_mm or plan.settings.hand_degrees):
+        page.caution(
+            "Every view is taken at exactly its planned pose, which no hand can do. Plan procedures with the default preset."
+        )
+    _add_cases(page, study)
+    page.heading("Comparisons")
+    page.figure(_choices_figure(study), "Each case's mean error. A line joins the figures of one case.")
+    page.table(
+        ("Paired t test of the cases' means", "First (mm)", "Second (mm)", "p"),
+        [(name, first, second, _p(p)) for name, first, second, p in study.comparisons],
+    )
+    page.paragraph("The tests need two or more cases, and are not corrected for multiple comparisons.")
+    page.heading("Landmark composition")
+    page.figure(
+        _composition_figure(study),
+        "The P90 on the plane at every usable vertex, by what its best view shows.",
+    )
+    rows = [
+        (name, value, paper) for (name, paper), value in zip(_COMPOSITION, study.composition, strict=True)
+    ]
+    page.table(("P90 on the plane", "Here", "Paper"), rows, decimals=2)
+    page.heading("Maps")
+    for number, case in enumerate(study.cases[:_MOST_MAPS], start=1):
+        page.figure(map_figure(case.plan), f"Case {number}, with its best view.")
+    if len(study.cases) > _MOST_MAPS:
+        page.paragraph(f"Only the first {_MOST_MAPS} maps are drawn.")
+
+
+def _add_cases(page: Page, study: Study) -> None:
+    cases = study_summary(study)["cases"]
+    for place, title in (("plane", "on the plane"), ("target", "at the target")):
+        page.heading(f"Error {title}")
+        cell = "{{{0}_mean_mm:.1f}} ± {{{0}_sd_mm:.1f}} ({{{0}_p90_mm:.1f}})".format(place)
+        columns = ["Case", *CHOICES]
+        rows = [[case["case"], *(cell.format(**choice) for choice in case["choices"])] for case in cases]
+        if place == "plane":
+            columns.append("One against two (Wilcoxon p)")
+            rows = [[*row, _p(case["wilcoxon_p"])] for row, case in zip(rows, cases, strict=True)]
+        page.paragraph("Mean ± SD (P90), in millimetres.")
+        page.table(columns, rows)
+
+
+def _p(value: float) -> str | None:
+    return None if np.isnan(value) else "< 0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def _choices_figure(study: Study) -> Figure:
+    figure, order = new_figure(9.5, 3.4), [CHOICES[index] for index in (2, 3, 0, 1)]
+    for axes, measure in zip(figure.subplots(1, 2, sharey=True), ("plane", "target"), strict=True):
+        means = np.array([study.means(choice, f"{measure}_mm") for choice in order])
+        axes.plot(
+            [choice.replace(" ", "\n") for choice in order], means, "o-", color="C0", alpha=0.6, lw=0.8, ms=4
+        )
+        axes.set(ylabel="Mean error (mm)", title="On the plane" if measure == "plane" else "At the target")
+    axes.set_ylim(bottom=0)
+    return figure
+
+
+def _composition_figure(study: Study) -> Figure:
+    figure = new_figure(9.5, 3.2)
+    vessels, organs, p90 = study.vertices.T
+    counted = {"Landmarks": vessels + organs, "Vessels and ducts": vessels, "Organs": organs}
+    panels = figure.subplots(1, 3, sharey=True)
+    for axes, (name, counts) in zip(panels, counted.items(), strict=True):
+        levels = np.unique(counts).astype(int)
+        axes.boxplot([p90[counts == level] for level in levels], positions=levels, showfliers=False)
+        axes.set_xlabel(name)
+    panels[0].set_ylabel("P90 on the plane (mm)")
+    return figure
