@@ -21,13 +21,20 @@ def corrections_of(segmentation: Any) -> Corrections:
     return Corrections(stored.get("names", {}), trust_geometry=stored.get("trust_geometry", False))
 
 
+def terms_of(segmentation: Any) -> dict[str, str]:
+    """Each segment's name, with its coded terminology in words or ""."""
+    segments = segments_in(segmentation.GetSegmentation())
+    return {(segment.GetName() or "").strip(): term_of(segment) or "" for segment in segments}
+
+
 def naming_of(segmentation: Any) -> Naming:
     """What each segment's name is taken for. No voxels are read, so empty segments count too."""
-    segments = {
-        (segment.GetName() or "").strip(): segment for segment in segments_in(segmentation.GetSegmentation())
-    }
-    terms = {name: term for name, segment in segments.items() if (term := term_of(segment))}
-    return assign_roles(list(segments), corrections_of(segmentation).names, terms)
+    terms = terms_of(segmentation)
+    return naming_from(terms, corrections_of(segmentation))
+
+
+def naming_from(terms: Mapping[str, str], corrections: Corrections) -> Naming:
+    return assign_roles(list(terms), corrections.names, {name: term for name, term in terms.items() if term})
 
 
 def set_corrections(

@@ -14,9 +14,8 @@ class LoadButton(Action):
     """`on_loaded` is given the new segmentation node."""
 
     def __init__(self, button: Any, on_loaded: Callable[[Any], None]) -> None:
-        super().__init__(button, lambda: start_loading(self._path), on_loaded)
+        super().__init__(button, lambda: start_loading(self._path), on_loaded, signal=None)
         self._path = ""
-        button.disconnect("clicked()", self.start)
         button.icon = button.style().standardIcon(qt.QStyle.SP_DirOpenIcon)
         button.toolTip = _("Load a segmentation: a .seg.nrrd, a label map, an RTSTRUCT or a folder of masks.")
         button.popupMode = qt.QToolButton.InstantPopup

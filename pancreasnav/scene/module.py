@@ -6,18 +6,11 @@ import qt
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic, ScriptedLoadableModuleWidget
 from slicer.util import VTKObservationMixin
-from vtkmodules.vtkCommonCore import vtkCommand
 
 from pancreasnav.scene.job import cancel_all
 from pancreasnav.scene.reading import forget_readings
+from pancreasnav.scene.watch import Watch
 from pancreasnav.scene.widgets import Action, Message
-
-_SEGMENTATION_EVENTS = (
-    slicer.vtkSegmentation.SourceRepresentationModified,
-    slicer.vtkSegmentation.SegmentAdded,
-    slicer.vtkSegmentation.SegmentRemoved,
-    slicer.vtkSegmentation.SegmentModified,
-)
 
 
 class ModuleLogic(ScriptedLoadableModuleLogic):
@@ -60,6 +53,9 @@ class Panel:
     def reset(self) -> None:
         """Forget a scene that was closed or loaded over."""
 
+    def cleanup(self) -> None:
+        """The module is about to be unloaded."""
+
 
 SomePanel = TypeVar("SomePanel", bound=Panel)
 
@@ -77,6 +73,7 @@ class ModuleWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.panels: list[Panel] = []
         self.header: Panel | None = None
         self._shown: Panel | None = None
+        self._watch = Watch(self._refresh_now)
         self._bindings: list[int] = []
 
     def setup(self) -> None:
@@ -84,9 +81,6 @@ class ModuleWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.tabs, self.message = qt.QTabWidget(), Message(qt.QLabel(self.parent))
         self.layout.addWidget(self.message.label)
         self.layout.addWidget(self.tabs)
-        self._timer = qt.QTimer(self.parent)
-        self._timer.singleShot = True
-        self._timer.connect("timeout()", self._refresh_now)
         self.panels = [panel_class(self) for panel_class in self.panel_classes]
         for panel in self.panels:
             self.tabs.addTab(panel.widget, panel.widget.windowTitle)
@@ -103,13 +97,14 @@ class ModuleWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         for event in (scene.EndCloseEvent, scene.EndImportEvent):
             self.addObserver(scene, event, self._start_afresh)
         for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent):
-            self.addObserver(scene, event, self._node_list_changed)
+            self.addObserver(scene, event, self.refresh)
 
     def cleanup(self) -> None:
         cancel_all()
         self._unbind()
-        self._timer.stop()
         self.removeObservers()
+        for panel in self.panels:
+            panel.cleanup()
 
     def enter(self) -> None:
         self._bind()
@@ -128,10 +123,7 @@ class ModuleWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def refresh(self, *_event: object) -> None:
         """Refresh the shown panel soon, once however often this is asked."""
         if self.parameters is not None:
-            self._timer.start(0)
-
-    def _node_list_changed(self, *_event: object) -> None:
-        self.refresh()
+            self._watch.notice()
 
     def _bind(self) -> None:
         if self.parameters is not None:
@@ -147,7 +139,7 @@ class ModuleWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         for binding in self._bindings:
             self.parameters.disconnectGui(binding)
         self.parameters = None
-        self._observe([])
+        self._watch.stop()
 
     def _start_afresh(self, *_event: object) -> None:
         if slicer.mrmlScene.IsImporting() or slicer.mrmlScene.IsClosing():
@@ -187,16 +179,8 @@ class ModuleWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
             return
         node, roles = self.parameters.parameterNode, list[str]()
         node.GetNodeReferenceRoles(roles)
-        self._observe([node, *filter(None, map(node.GetNodeReference, roles))])
+        self._watch.observe([node, *map(node.GetNodeReference, roles)])
         self.message.clear()
         for panel in filter(None, (self.header, self._shown)):
             with self.message.catching():
                 panel.refresh()
-
-    def _observe(self, nodes: list[Any]) -> None:
-        self.removeObservers(self.refresh)
-        for node in set(nodes):
-            events = [vtkCommand.ModifiedEvent, slicer.vtkMRMLTransformableNode.TransformModifiedEvent]
-            events += _SEGMENTATION_EVENTS if node.IsA("vtkMRMLSegmentationNode") else ()
-            for event in events:
-                self.addObserver(node, event, self.refresh)

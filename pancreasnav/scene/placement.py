@@ -88,3 +88,13 @@ def scan_identity(node: Any) -> tuple[str | None, str | None]:
 def set_scan_identity(node: Any, frame: str | None, image: str | None) -> None:
     node.SetAttribute(FRAME_ATTRIBUTE, anonymous(frame))
     node.SetAttribute(IMAGE_ATTRIBUTE, anonymous(image))
+
+
+def world_frame(frame: str | None, matrix: np.ndarray) -> str | None:
+    """A scan under a transform shares its frame of reference only with scans that were moved alike."""
+    return frame if not frame or np.allclose(matrix, np.eye(4)) else f"{frame} moved {rounded(100 * matrix)}"
+
+
+def rounded(*values: Any) -> np.ndarray:
+    """Hundredths, with steps that fall between the round numbers that headers hold."""
+    return np.floor(np.concatenate([np.ravel(value) for value in values]) * 100 + 1 / np.pi).astype(np.int64)

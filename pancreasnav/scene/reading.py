@@ -10,10 +10,17 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from pancreasnav.anatomy import Anatomy, Corrections
 from pancreasnav.errors import InputError
-from pancreasnav.geometry import Image, Mask
+from pancreasnav.geometry import Grid, Image, Mask
 from pancreasnav.io.contents import Contents
 from pancreasnav.scene.corrections import corrections_of
-from pancreasnav.scene.placement import SIMULATED_ATTRIBUTE, scan_identity, volume_grid, world_matrix
+from pancreasnav.scene.placement import (
+    SIMULATED_ATTRIBUTE,
+    rounded,
+    scan_identity,
+    volume_grid,
+    world_frame,
+    world_matrix,
+)
 from pancreasnav.scene.segments import REFERENCE_GEOMETRY, read_segments, segments_in, term_of
 
 _MOST_REMEMBERED = 6
@@ -32,15 +39,18 @@ def contents_of(node: Any, placed_by: Any = None) -> Contents:
     matrix = world_matrix(placed_by or node)
     segments, grid = read_segments(node)
     frame, image = scan_identity(node)
-    if frame and not np.allclose(matrix, np.eye(4)):
-        frame += f" moved by {_rounded(matrix).tolist()}"
     return Contents(
         [replace(segment, shape=segment.shape.transformed(matrix)) for segment in segments],
         None if grid is None else grid.transformed(matrix),
-        frame_of_reference=frame,
+        frame_of_reference=world_frame(frame, matrix),
         image_id=image,
         simulated=node.GetAttribute(SIMULATED_ATTRIBUTE) == "1",
     )
+
+
+def scan_grid(node: Any) -> Grid | None:
+    """The grid that a segmentation was drawn on, even while it is empty."""
+    return _reading(node).contents.grid
 
 
 def image_of(volume: Any) -> Image:
@@ -57,6 +67,20 @@ def fingerprint(*nodes: Any) -> str:
     return " ".join("-" if node is None else _reading(node).fingerprint for node in nodes)
 
 
+def digest_of(contents: Contents, corrections: Corrections) -> str:
+    digest = hashlib.sha256(ascii((sorted(corrections.names.items()), corrections.matrix.tolist())).encode())
+    for segment in contents.segments:
+        shape = segment.shape
+        if isinstance(shape, Mask) and shape.voxels.size:
+            parts = [np.packbits(shape.voxels.ravel(order="F")), rounded(shape.grid.corners)]
+        elif not isinstance(shape, Mask) and len(shape.triangles):
+            parts = [rounded(shape.centroid, shape.area**0.5)]
+        else:
+            continue
+        digest.update(b"".join([ascii(segment.name).encode(), *(part.tobytes() for part in parts)]))
+    return digest.hexdigest()[:16]
+
+
 def forget_readings() -> None:
     _readings.clear()
 
@@ -71,16 +95,7 @@ class _Reading:
 
     @cached_property
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(repr(sorted(self.corrections.names.items())).encode())
-        for segment in self.contents.segments:
-            shape = segment.shape
-            digest.update(segment.name.encode(errors="replace"))
-            if not isinstance(shape, Mask):
-                digest.update(_rounded(shape.centroid, shape.area**0.5) if len(shape.triangles) else b"")
-            elif shape.voxels.size:
-                digest.update(np.packbits(shape.voxels.ravel(order="F")))
-                digest.update(_rounded(shape.grid.corners))
-        return digest.hexdigest()[:16]
+        return digest_of(self.contents, self.corrections)
 
 
 _readings: dict[str, _Reading] = {}
@@ -108,8 +123,3 @@ def _shapes_stamp(node: Any) -> list[object]:
         modified = None if data is None else data.GetMTime()
         stamp.append((segment.GetName(), term_of(segment), segment.GetLabelValue(), modified))
     return stamp
-
-
-def _rounded(*values: Any) -> np.ndarray:
-    """Hundredths, with steps that fall between the round numbers that headers hold."""
-    return np.floor(np.concatenate([np.ravel(value) for value in values]) * 100 + 1 / np.pi).astype(np.int64)

@@ -8,6 +8,7 @@ from typing import Any
 import slicer
 
 from pancreasnav.errors import InputError
+from pancreasnav.io.tables import to_json
 
 _FORMAT = 1
 _OWNED, _FOLDER_ATTRIBUTE = "owned", "PancreasNav.Results"
@@ -43,7 +44,7 @@ class Results:
         return json.loads(record.GetParameter("json"))
 
     def update(self, **values: object) -> None:
-        text = json.dumps(self.data | values)
+        text = to_json(self.data | values)
         record = self._record() or self._new_record()
         record.SetParameter("format", str(_FORMAT))
         record.SetParameter("json", text)
@@ -138,7 +139,7 @@ def _all_or_nothing() -> Iterator[tuple[NewResult, list[Any]]]:
     new, added, whole = NewResult(), list[Any](), False
     try:
         yield new, added
-        json.dumps(new.data)
+        to_json(new.data)
         whole = True
     finally:
         added += [n for n in slicer.mrmlScene.GetNodes() if n.GetID() not in before and _stands_alone(n)]

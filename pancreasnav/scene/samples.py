@@ -15,7 +15,7 @@ _SOFT_TISSUE_WINDOW = 400, 40
 
 def start_phantom() -> Job:
     """The job gives {"segmentation": node, "ct": node}."""
-    return Job(tasks.phantom_with_ct, then=_add_phantom)
+    return Job(tasks.phantom_with_ct, then=add_phantom)
 
 
 def add_scan(anatomy: Anatomy, image: Image, image_name: str, segmentation_name: str) -> tuple[Any, Any]:
@@ -29,7 +29,7 @@ def add_scan(anatomy: Anatomy, image: Image, image_name: str, segmentation_name:
     return volume, segmentation
 
 
-def _add_phantom(made: tuple[Anatomy, Image]) -> dict[str, Any]:
+def add_phantom(made: tuple[Anatomy, Image]) -> dict[str, Any]:
     anatomy, image = made
     with Results("Phantom").replacing() as new:
         new["ct"], new["segmentation"] = add_scan(anatomy, image, "Phantom CT", "Phantom")

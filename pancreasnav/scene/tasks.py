@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from pancreasnav import phantom
-from pancreasnav.anatomy import Anatomy
+import pancreasnav as pn
+from pancreasnav.anatomy import Anatomy, Segment
 from pancreasnav.geometry import Image, Mask
 from pancreasnav.io.contents import Contents
 from pancreasnav.io.files import existing
@@ -12,8 +12,8 @@ from pancreasnav.io.segmentation import read_contents
 
 
 def phantom_with_ct() -> tuple[Anatomy, Image]:
-    anatomy = phantom.patient(seed=0)
-    return anatomy, phantom.ct(anatomy)
+    anatomy = pn.phantom.patient(seed=0)
+    return anatomy, pn.phantom.ct(anatomy)
 
 
 def contents_at(path: Path, labels: Labels | None) -> Contents:
@@ -25,3 +25,13 @@ def contents_at(path: Path, labels: Labels | None) -> Contents:
         if not isinstance(segment.shape, Mask) or segment.shape.voxels.any()
     ] or contents.segments
     return contents
+
+
+def contents_from(anatomy: Anatomy) -> Contents:
+    return Contents(
+        [Segment(name, structure.source) for name, structure in anatomy.items()],
+        anatomy.grid,
+        frame_of_reference=anatomy.frame_of_reference,
+        image_id=anatomy.image_id,
+        simulated=anatomy.simulated,
+    )

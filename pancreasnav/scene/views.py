@@ -18,6 +18,13 @@ def show_volume(volume: Any) -> None:
         slicer.util.setSliceViewerLayers(background=volume, foreground=None, label=None, fit=True)
 
 
+def show_scan(volume: Any, contours: Any) -> None:
+    """The image, if there is one, with these contours and no other scan's."""
+    show_volume(volume)
+    for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
+        node.SetDisplayVisibility(node is contours)
+
+
 def jump_to(point: Sequence[float], field_mm: float | None = None) -> None:
     """Centre every slice view on the point, showing `field_mm` across its shorter side if given."""
     for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
@@ -27,6 +34,18 @@ def jump_to(point: Sequence[float], field_mm: float | None = None) -> None:
             view.SetFieldOfView(width * scale, height * scale, depth)
         view.SetSliceOrigin(0, 0, 0)
         view.JumpSliceByCentering(*point)
+
+
+def show_chart(chart: Any) -> None:
+    show_layout("OneUpPlot")
+    if manager := slicer.app.layoutManager():
+        manager.plotWidget(0).mrmlPlotViewNode().SetPlotChartNodeID(chart.GetID())
+
+
+def show_table(table: Any) -> None:
+    show_layout("3DTable")
+    if manager := slicer.app.layoutManager():
+        manager.tableWidget(0).mrmlTableViewNode().SetTableNodeID(table.GetID())
 
 
 def look_from_front(centre: Sequence[float] | None = None, field_mm: float = 300.0) -> None:

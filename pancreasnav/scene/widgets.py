@@ -1,7 +1,7 @@
 """Inline messages, buttons that explain themselves, and tables."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from numbers import Real
 from typing import Any
@@ -78,7 +78,13 @@ class Action:
     the last of them returns is shown.
     """
 
-    def __init__(self, button: Any, run: Callable[[], Any], done: Callable[[Any], Any] | None = None) -> None:
+    def __init__(
+        self,
+        button: Any,
+        run: Callable[[], Any],
+        done: Callable[[Any], Any] | None = None,
+        signal: str | None = "clicked()",
+    ) -> None:
         self.button, self._run, self._done = button, run, done
         self.job: Job | None = None
         self.missing = ""
@@ -96,7 +102,8 @@ class Action:
         layout, row_index = _row_in_column(button)
         for offset, widget in enumerate((self.hint, self._progress, self.message.label), start=1):
             layout.insertWidget(row_index + offset, widget)
-        button.connect("clicked()", self.start)
+        if signal is not None:
+            button.connect(signal, self.start)
         self.cancel_button.connect("clicked()", self.cancel)
         self._update()
 
@@ -143,7 +150,7 @@ class Action:
 
     def _update(self) -> None:
         busy = self.job is not None
-        self.button.enabled = not busy and not self.missing
+        self.button.enabled = not self.missing and not (busy and self.button.inherits("QAbstractButton"))
         self.hint.text = self.missing
         self.hint.visible = bool(self.missing) and not busy
         self._progress.visible = busy
@@ -178,6 +185,37 @@ def fill_table(
     table.setFixedHeight(
         table.horizontalHeader().sizeHint.height() + min(len(rows), most_rows) * row_height + spare
     )
+
+
+def fill_checks(items: Any, labels: Mapping[str, str], unticked: Collection[str]) -> None:
+    """Make a QListWidget show a tick box for each key, as tall as up to eight of them need."""
+    blocked = items.blockSignals(True)
+    if [items.item(row).data(qt.Qt.UserRole) for row in range(items.count)] != list(labels):
+        items.clear()
+        for key in labels:
+            items.addItem("")
+            items.item(items.count - 1).setData(qt.Qt.UserRole, key)
+    for row, (key, label) in enumerate(labels.items()):
+        items.item(row).setText(label)
+        items.item(row).setCheckState(qt.Qt.Unchecked if key in unticked else qt.Qt.Checked)
+    items.blockSignals(blocked)
+    items.setFixedHeight(min(len(labels), 8) * max(items.sizeHintForRow(0), 0) + 2 * items.frameWidth + 2)
+
+
+def ticks(items: Any) -> dict[str, bool]:
+    rows = [items.item(row) for row in range(items.count)]
+    return {item.data(qt.Qt.UserRole): item.checkState() == qt.Qt.Checked for item in rows}
+
+
+def fill_choices(box: Any, labels: Mapping[str, str], current: str) -> None:
+    """Make a QComboBox offer these keys under their labels; `box.currentData` is the chosen key."""
+    blocked = box.blockSignals(True)
+    if [(box.itemData(row), box.itemText(row)) for row in range(box.count)] != list(labels.items()):
+        box.clear()
+        for key, label in labels.items():
+            box.addItem(label, key)
+    box.currentIndex = box.findData(current)
+    box.blockSignals(blocked)
 
 
 def ask_for_file(title: str, kinds: str = "") -> str:

@@ -11,7 +11,7 @@ from vtkmodules.util.numpy_support import numpy_to_vtk
 from vtkmodules.vtkCommonCore import vtkDoubleArray, vtkStringArray
 from vtkmodules.vtkCommonDataModel import vtkImageData
 
-from pancreasnav.anatomy import Anatomy, Segment
+from pancreasnav.anatomy import Anatomy
 from pancreasnav.anatomy.names import role_of
 from pancreasnav.anatomy.vocabulary import colour_of
 from pancreasnav.geometry import Grid, Image, Mask, Surface
@@ -20,6 +20,7 @@ from pancreasnav.io.contents import Contents
 from pancreasnav.scene.colours import SERIES_COLOURS, Colour
 from pancreasnav.scene.placement import SIMULATED_ATTRIBUTE, set_scan_identity, to_vtk_matrix
 from pancreasnav.scene.segments import CLOSED_SURFACE, LABELMAP, REFERENCE_GEOMETRY
+from pancreasnav.scene.tasks import contents_from
 
 
 def add_node(class_name: str, name: str) -> Any:
@@ -28,16 +29,21 @@ def add_node(class_name: str, name: str) -> Any:
 
 def add_segmentation(anatomy: Anatomy, name: str, reference: Any = None) -> Any:
     """Each structure's name is also its segment's ID. `reference` is the volume that it was drawn on."""
-    segments = [Segment(structure.name, structure.source) for structure in anatomy.values()]
-    contents = Contents(segments, anatomy.grid, simulated=anatomy.simulated)
-    contents.frame_of_reference, contents.image_id = anatomy.frame_of_reference, anatomy.image_id
-    return add_contents(contents, name, reference)
+    return add_contents(contents_from(anatomy), name, reference)
 
 
 def add_contents(contents: Contents, name: str, reference: Any = None) -> Any:
     """A segmentation of label maps, or of closed surfaces if it has no masks."""
     node = add_node("vtkMRMLSegmentationNode", name)
     node.CreateDefaultDisplayNodes()
+    fill_segmentation(node, contents)
+    if reference is not None:
+        node.SetNodeReferenceID(node.GetReferenceImageGeometryReferenceRole(), reference.GetID())
+    return node
+
+
+def fill_segmentation(node: Any, contents: Contents) -> None:
+    """Fill an empty node, which need not be in the scene."""
     segmentation = node.GetSegmentation()
     masks = [segment.shape for segment in contents.segments if isinstance(segment.shape, Mask)]
     lattice = (contents.grid or masks[0].grid) if masks else None
@@ -55,11 +61,8 @@ def add_contents(contents: Contents, name: str, reference: Any = None) -> Any:
         elif isinstance(given.shape, Surface):
             segment.AddRepresentation(CLOSED_SURFACE, shaded_polydata(given.shape))
         segmentation.AddSegment(segment, given.name)
-    if reference is not None:
-        node.SetNodeReferenceID(node.GetReferenceImageGeometryReferenceRole(), reference.GetID())
     set_scan_identity(node, contents.frame_of_reference, contents.image_id)
     node.SetAttribute(SIMULATED_ATTRIBUTE, "1" if contents.simulated else None)
-    return node
 
 
 def add_volume(image: Image, name: str) -> Any:

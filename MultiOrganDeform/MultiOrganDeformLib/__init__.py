@@ -1,0 +1,1 @@
+"""MultiOrganDeform's logic and panels."""

@@ -1,0 +1,125 @@
+"""Building a model, and showing how well each organ was fitted."""
+
+import tempfile
+from functools import cache, partial
+from typing import Any
+
+from slicer.i18n import tr as _
+
+from MultiOrganDeformLib import tasks
+from MultiOrganDeformLib.cohorts import chosen_cohort
+from MultiOrganDeformLib.models import add_model_node, model_of
+from pancreasnav import motion
+from pancreasnav.anatomy import Cohort
+from pancreasnav.anatomy.cohort import Phase
+from pancreasnav.anatomy.vocabulary import label_of
+from pancreasnav.errors import InputError
+from pancreasnav.geometry import Surface
+from pancreasnav.io.build_cache import FolderCache
+from pancreasnav.motion.tabular import Table
+from pancreasnav.scene import views
+from pancreasnav.scene.colours import colour_by
+from pancreasnav.scene.job import Job
+from pancreasnav.scene.results import Results
+from pancreasnav.scene.writing import add_model, add_table, set_surface
+
+BUILT, FIT = Results("Breathing model"), Results("Fit")
+_DISTANCE = "Distance (mm)"
+
+
+def start_build(parameters: Any) -> Job:
+    cohort = chosen_cohort(parameters)
+    settings = motion.BuildSettings(tuple(parameters.structures), parameters.preset)
+    kept = FolderCache(_session_folder().name)
+    task = partial(motion.build, cohort, settings, skip_bad=parameters.skip_bad, cache=kept)
+    return Job(task, then=partial(_add_built, parameters, cohort))
+
+
+def quality_rows(node: Any) -> list[motion.FitQuality]:
+    """Those to look at come first: the flagged ones, then the worst."""
+    return sorted(model_of(node).quality, key=lambda row: (not row.flags, -row.hd_mm))
+
+
+def quality_table(node: Any) -> Table:
+    names = BUILT.data.get("patients", []) if node is BUILT["model"] else []
+    return _table(quality_rows(node), names)
+
+
+def start_showing_fit(parameters: Any, row: motion.FitQuality) -> Job | Any:
+    """The fit with its contour, which a job reads; or alone and at once, if the cohort is not at hand."""
+    model = model_of(parameters.model)
+    patient = next(patient for patient in model.patients if patient.number == row.patient)
+    fit, phase = model.surface(patient, row.structure, row.fraction), _fitted_phase(parameters, row)
+    if phase is None:
+        return _add_fit(row, fit, None)
+    return Job(partial(tasks.fit_errors, fit, phase, row.structure), then=partial(_add_fit, row, fit))
+
+
+@cache
+def _session_folder() -> tempfile.TemporaryDirectory[str]:
+    """Finished patients wait here until Slicer closes, so that a cancelled build resumes."""
+    return tempfile.TemporaryDirectory(prefix="pancreasnav-", ignore_cleanup_errors=True)
+
+
+def _add_built(parameters: Any, cohort: Cohort, model: motion.Model) -> Any:
+    names = [patient.name for patient in cohort]
+    with BUILT.replacing() as new:
+        new["model"] = add_model_node(model, "Breathing model")
+        new["quality"] = add_table(*_table(quality_rows(new["model"]), names))
+        new.data = {"patients": names, "stamps": [[phase.stamp for phase in one.phases] for one in cohort]}
+    FIT.clear()
+    parameters.model = new["model"]
+    if not model.simulated and parameters.prediction_model is None:
+        parameters.prediction_model = new["model"]
+    return new["model"]
+
+
+def _table(rows: list[motion.FitQuality], names: list[str]) -> Table:
+    cells = [
+        (
+            names[row.patient - 1] if names else str(row.patient),
+            f"{row.fraction:.0%}",
+            label_of(row.structure),
+            row.md_mm,
+            row.hd_mm,
+            "; ".join(row.flags),
+        )
+        for row in rows
+    ]
+    columns = _("Patient"), _("Phase"), _("Structure"), _("MD (mm)"), _("HD (mm)"), _("Look at")
+    return Table(_("Fit quality"), columns, cells)
+
+
+def _fitted_phase(parameters: Any, row: motion.FitQuality) -> Phase | None:
+    """The very phase that was fitted, if the chosen cohort still has it unchanged."""
+    if parameters.model is not BUILT["model"]:
+        return None
+    try:
+        phases = [phase for patient in chosen_cohort(parameters) for phase in patient.phases]
+    except InputError:
+        return None
+    stamps = BUILT.data["stamps"][row.patient - 1]
+    return next((phase for phase in phases if phase.fraction == row.fraction and phase.stamp in stamps), None)
+
+
+def _add_fit(row: motion.FitQuality, fit: Surface, errors: tuple[Surface, Any] | None) -> dict[str, Any]:
+    name = f"{label_of(row.structure)} at {row.fraction:.0%}"
+    with FIT.replacing() as new:
+        new["fit"] = add_model(fit, f"Fitted {name}", colour=(1.0, 1.0, 1.0))
+        display = new["fit"].GetDisplayNode()
+        if errors is not None:
+            display.SetRepresentation(display.WireframeRepresentation)
+            display.SetLighting(False)
+            new["contour"] = add_model(errors[0], f"Contoured {name}")
+            set_surface(new["contour"], errors[0], {_DISTANCE: errors[1]})
+            legend = colour_by(new["contour"], _DISTANCE, (0, max(1.0, row.hd_mm)), _("To the fit (mm)"))
+            legend.AddViewNodeID("vtkMRMLViewNode1")
+        for node in new.values():
+            node.GetDisplayNode().SetVisibility2D(True)
+            node.GetDisplayNode().SetSliceIntersectionThickness(2)
+    size = 1.3 * float((fit.vertices.max(axis=0) - fit.vertices.min(axis=0)).max())
+    views.show_layout("FourUp")
+    views.show_volume(None)
+    views.jump_to(fit.centroid if errors is None else errors[0].vertices[errors[1].argmax()], 1.5 * size)
+    views.look_from_front(fit.centroid, size)
+    return dict(new)

@@ -1,0 +1,72 @@
+"""Empty segments for the organs worth drawing on a CBCT, with the planning outlines as a guide."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import slicer
+
+from MultiOrganDeformLib import tasks
+from MultiOrganDeformLib.question import check_drawn_on
+from pancreasnav.anatomy.vocabulary import colour_of, label_of
+from pancreasnav.errors import InputError
+from pancreasnav.geometry import Surface
+from pancreasnav.geometry.rigid import pose
+from pancreasnav.scene import views
+from pancreasnav.scene.corrections import naming_of
+from pancreasnav.scene.job import Job
+from pancreasnav.scene.placement import volume_grid, world_matrix
+from pancreasnav.scene.reading import anatomy_of
+from pancreasnav.scene.results import Results
+from pancreasnav.scene.writing import add_model, add_node, add_transform
+
+GUIDE = Results("Contouring guide")
+_FIELD_MM = 220.0
+
+
+def start_contouring(parameters: Any) -> Job:
+    if parameters.cbct is None:
+        raise InputError("Choose the CBCT to draw on.")
+    if parameters.daily is not None:
+        if parameters.daily is parameters.planning:
+            raise InputError("The planning contours must stay as they are. Draw into a new segmentation.")
+        check_drawn_on(parameters.daily, parameters.cbct, parameters.planning)
+    task = partial(tasks.organs_to_draw, anatomy_of(parameters.planning), parameters.target)
+    return Job(task, then=partial(_prepare, parameters, parameters.cbct, parameters.daily))
+
+
+def _prepare(parameters: Any, cbct: Any, daily: Any, found: tuple[dict[str, Surface], np.ndarray]) -> Any:
+    organs, centre = found
+    grid = volume_grid(cbct).transformed(world_matrix(cbct))
+    indices = grid.to_index(centre)
+    inside = bool(((indices >= 0) & (indices < grid.shape)).all())
+    shift = np.zeros(3) if inside else grid.centre - centre  # a CBCT is centred on the isocentre
+    daily = daily or _new_contours(cbct)
+    with GUIDE.replacing() as new:
+        new.update(planning=parameters.planning, cbct=cbct, daily=daily)
+        new["transform"] = add_transform(pose(translation=shift), "Guide position")
+        for name, surface in organs.items():
+            new[name] = add_model(surface, f"Planning {label_of(name)}", colour_of(name), opacity=0.25)
+            new[name].SetAndObserveTransformNodeID(new["transform"].GetID())
+            new[name].GetDisplayNode().SetVisibility2D(True)
+        new.data = {"organs": list(organs), "centred": not inside}
+    present = set(naming_of(daily).roles.values())
+    for name in organs:
+        if name not in present:
+            daily.GetSegmentation().AddEmptySegment("", label_of(name).capitalize(), colour_of(name))
+    parameters.daily = daily
+    views.show_layout("FourUp")
+    views.show_scan(cbct, daily)
+    views.jump_to(centre + shift, _FIELD_MM)
+    views.look_from_front(centre + shift)
+    return daily
+
+
+def _new_contours(cbct: Any) -> Any:
+    node = add_node(
+        "vtkMRMLSegmentationNode", slicer.mrmlScene.GenerateUniqueName(f"{cbct.GetName()} contours")
+    )
+    node.CreateDefaultDisplayNodes()
+    node.SetAndObserveTransformNodeID(cbct.GetTransformNodeID())
+    node.SetReferenceImageGeometryParameterFromVolumeNode(cbct)
+    return node

@@ -1,0 +1,68 @@
+"""The prediction out of Slicer: as contours in the CBCT's own coordinates, and as a report."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from MultiOrganDeformLib import tasks
+from MultiOrganDeformLib.predicting import PREDICTION, is_stale
+from MultiOrganDeformLib.question import daily_anatomy, question_of
+from pancreasnav.anatomy import Structure
+from pancreasnav.errors import InputError
+from pancreasnav.io.atomic import PathLike
+from pancreasnav.io.export import check_writable, write_anatomy
+from pancreasnav.io.files import suffix_of
+from pancreasnav.io.image import read_grid
+from pancreasnav.scene.job import Job
+from pancreasnav.scene.placement import dicom_files, scan_identity, volume_grid, world_matrix
+from pancreasnav.scene.reading import contents_of, image_of
+from pancreasnav.scene.reports import ensure_report_packages
+
+_SAME_CORNER_MM = 0.5
+
+
+def start_export(parameters: Any, path: PathLike, dicom: PathLike | None = None) -> Job:
+    """The job gives the notes to show. `dicom` is the CBCT's folder, if Slicer's database lacks it."""
+    _check_current(parameters)
+    scan = parameters.cbct or parameters.daily
+    contents = contents_of(PREDICTION["segmentation"])
+    volumes = daily_anatomy(parameters).with_structures(Structure(s.name, s.shape) for s in contents.segments)
+    volumes = volumes.transformed(np.linalg.inv(world_matrix(scan)))
+    volumes.frame_of_reference, volumes.simulated = scan_identity(scan)[0], contents.simulated
+    files = None
+    if suffix_of(Path(path)) == ".dcm":
+        files = [Path(file) for file in ([dicom] if dicom else dicom_files(parameters.cbct))] or None
+    check_writable(path, files)
+    if files:
+        _check_same_place(parameters.cbct, files)
+    return Job(partial(write_anatomy, volumes, Path(path).absolute(), files))
+
+
+def start_report(parameters: Any, path: PathLike) -> Job:
+    """The same question gives the same answer, so the report needs nothing that a saved scene lacks."""
+    _check_current(parameters)
+    ensure_report_packages()
+    cbct = parameters.cbct and image_of(parameters.cbct)
+    return Job(partial(tasks.write_report, question_of(parameters), Path(path).absolute(), cbct))
+
+
+def _check_current(parameters: Any) -> None:
+    if PREDICTION["segmentation"] is None:
+        raise InputError("There is no prediction yet. Predict first.")
+    if is_stale(parameters):
+        raise InputError("The inputs have changed since the prediction. Predict again first.")
+
+
+def _check_same_place(cbct: Any, files: list[Path]) -> None:
+    """A hardened transform, or Slicer's centring, takes a volume out of its files' coordinates."""
+    if cbct is None:
+        raise InputError("An RTSTRUCT must refer to its image. Choose the CBCT, and predict again.")
+    gaps = KDTree(read_grid(files).corners).query(volume_grid(cbct).corners)[0]
+    if gaps.max() > _SAME_CORNER_MM:
+        raise InputError(
+            f"{cbct.GetName()!r} does not lie where its DICOM files put it, so contours would be misplaced. "
+            "Load the series again, and do not harden, centre or crop it."
+        )

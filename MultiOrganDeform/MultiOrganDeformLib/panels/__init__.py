@@ -1,0 +1,1 @@
+"""One tab each. They show the parameter node and call the logic, and compute nothing."""

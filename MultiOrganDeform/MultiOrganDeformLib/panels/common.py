@@ -1,0 +1,63 @@
+"""What several tabs have."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import qt
+from slicer.i18n import tr as _
+
+from MultiOrganDeformLib.models import DIGEST_ATTRIBUTE
+from pancreasnav.anatomy.vocabulary import ROLES, label_of
+from pancreasnav.scene.corrections import naming_of
+from pancreasnav.scene.module import Panel
+from pancreasnav.scene.results import Results
+from pancreasnav.scene.widgets import Action, ask_for_file, fill_choices
+
+
+class Tab(Panel):
+    results: ClassVar[Results]
+
+    def take_views(self) -> None:
+        """The user has turned to this tab, and every tab's results are hidden."""
+        self.results.set_visible(True)
+
+
+def model_files() -> str:
+    return _("Breathing models (*.smdm)")
+
+
+def offer_only_models(selector: Any) -> None:
+    selector.addAttribute("vtkMRMLTextNode", DIGEST_ATTRIBUTE)
+
+
+def open_icon(button: Any) -> Any:
+    button.icon = button.style().standardIcon(qt.QStyle.SP_DirOpenIcon)
+    return button
+
+
+def model_loader(panel: Panel, button: Any, done: Callable[[Any], None] | None = None) -> Action:
+    def load() -> Any:
+        path = ask_for_file(_("Load a breathing model"), model_files())
+        return panel.logic.load_model(path) if path else None
+
+    return Action(button, load, done)
+
+
+class TargetBox:
+    """The planning structures in a combo box. Only a GTV is ever chosen unasked."""
+
+    def __init__(self, panel: Panel) -> None:
+        self._panel, self._box = panel, panel.ui.target
+        self._box.connect("activated(int)", self._choose)
+
+    def refresh(self) -> bool:
+        """Whether the planning contours have the target."""
+        parameters = self._panel.parameters
+        roles = naming_of(parameters.planning).roles.values() if parameters.planning else ()
+        names = sorted(set(filter(None, roles)), key=lambda name: (name != "gtv", name not in ROLES, name))
+        fill_choices(self._box, {name: label_of(name) for name in names}, parameters.target)
+        self._box.enabled = bool(names)
+        return parameters.target in names
+
+    def _choose(self, _index: int) -> None:
+        self._panel.parameters.target = self._box.currentData

@@ -1,0 +1,104 @@
+"""The Contour tab, with Slicer's Segment Editor in it."""
+
+from typing import Any
+
+import slicer
+from slicer.i18n import tr as _
+
+from MultiOrganDeformLib.contouring import GUIDE
+from MultiOrganDeformLib.panels.common import Tab, TargetBox
+from pancreasnav.anatomy.vocabulary import label_of
+from pancreasnav.scene import views
+from pancreasnav.scene.widgets import Action, Message
+
+_EFFECTS = ("Draw", "Paint", "Erase", "Level tracing", "Scissors")
+_EDITOR_TAG = "MultiOrganDeform"
+
+
+class ContourPanel(Tab):
+    ui_file = "Contour.ui"
+    results = GUIDE
+
+    def setup(self) -> None:
+        self.editor: Any = None
+        self.target, self.steps = TargetBox(self), Message(self.ui.steps)
+        self.begin = Action(self.ui.begin, self.logic.start_contouring, self._begun)
+        self.ui.guide.connect("toggled(bool)", GUIDE.set_visible)
+
+    def refresh(self) -> None:
+        parameters, data = self.parameters, GUIDE.data
+        self.begin.require(
+            (parameters.planning, _("Choose the planning contours.")),
+            (self.target.refresh(), _("Choose the target among the planning contours.")),
+            (parameters.cbct, _("Choose the CBCT to draw on.")),
+        )
+        self.ui.drawing.visible = ready = self._is_ready()
+        self.ui.begin.visible = not ready
+        if not ready:
+            self.exit()
+            return
+        self._edit(parameters.daily, parameters.cbct)
+        steps = [
+            _("Nearest first: {organs}.").format(organs=", ".join(map(label_of, data["organs"]))),
+            _(
+                "Pick an organ, click round what the CBCT shows of it, and right-click to close the outline. "
+                "Do so on three or more slices, above and below the target. Leave out what you cannot see."
+            ),
+        ]
+        if data["centred"]:
+            steps.append(_("The images are not matched, so the planning outlines were centred on the CBCT."))
+        self.steps.info(steps)
+
+    def take_views(self) -> None:
+        if self._is_ready():
+            views.show_layout("FourUp")
+            views.show_scan(self.parameters.cbct, self.parameters.daily)
+            GUIDE.set_visible(self.ui.guide.checked)
+
+    def exit(self) -> None:
+        if self.editor is not None and self.editor.mrmlSegmentEditorNode() is not None:
+            self.editor.setActiveEffect(None)
+            self.editor.uninstallKeyboardShortcuts()
+            self.editor.removeViewObservations()
+            self.editor.setSegmentationNode(None)
+            self.editor.setMRMLSegmentEditorNode(None)
+
+    def _is_ready(self) -> bool:
+        """Whether the guide was made for the nodes that are chosen now."""
+        chosen = {role: self.parameters.getValue(role) for role in ("planning", "cbct", "daily")}
+        return all(node is not None and GUIDE[role] is node for role, node in chosen.items())
+
+    def _begun(self, _daily: Any) -> None:
+        self.ui.guide.checked = True
+        if self.module.parameters is not None and self.widget.visible:
+            self.refresh()
+            self.editor.setActiveEffectByName(_EFFECTS[0])
+
+    def _edit(self, segmentation: Any, volume: Any) -> None:
+        self.editor = self.editor or self._new_editor()
+        if self.editor.mrmlSegmentEditorNode() is None:
+            self.editor.setMRMLSegmentEditorNode(_editor_node())
+            self.editor.installKeyboardShortcuts()
+        if (self.editor.segmentationNode(), self.editor.sourceVolumeNode()) != (segmentation, volume):
+            self.editor.setSegmentationNode(segmentation)
+            self.editor.setSourceVolumeNode(volume)
+
+    def _new_editor(self) -> Any:
+        editor = slicer.qMRMLSegmentEditorWidget()
+        editor.setEffectNameOrder(_EFFECTS)
+        editor.unorderedEffectsVisible = False
+        editor.segmentationNodeSelectorVisible = editor.sourceVolumeNodeSelectorVisible = False
+        editor.switchToSegmentationsButtonVisible = editor.maskingSectionVisible = False
+        editor.setMRMLScene(slicer.mrmlScene)
+        self.ui.editor.layout().addWidget(editor)
+        return editor
+
+
+def _editor_node() -> Any:
+    node = slicer.mrmlScene.GetSingletonNode(_EDITOR_TAG, "vtkMRMLSegmentEditorNode")
+    if node is None:
+        node = slicer.vtkMRMLSegmentEditorNode()
+        node.SetSingletonTag(_EDITOR_TAG)
+        node = slicer.mrmlScene.AddNode(node)
+    node.SetOverwriteMode(node.OverwriteNone)  # or a neighbour's outline would bite into one that is done
+    return node

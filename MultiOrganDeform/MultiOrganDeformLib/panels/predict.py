@@ -1,0 +1,122 @@
+"""The Predict tab."""
+
+from typing import Any
+
+import qt
+from slicer.i18n import tr as _
+
+from MultiOrganDeformLib import predicting
+from MultiOrganDeformLib.panels.common import Tab, TargetBox, model_loader, offer_only_models, open_icon
+from MultiOrganDeformLib.panels.prediction_figures import show_figures
+from MultiOrganDeformLib.predicting import PREDICTION
+from pancreasnav.motion import METHODS
+from pancreasnav.scene.job import Job
+from pancreasnav.scene.load_button import LoadButton
+from pancreasnav.scene.name_table import NameTable
+from pancreasnav.scene.placement import dicom_files
+from pancreasnav.scene.watch import Watch
+from pancreasnav.scene.widgets import Action, Message, ask_for_folder, ask_where_to_save, fill_choices
+
+_PAUSE_IN_DRAWING_MS = 300
+
+
+class PredictPanel(Tab):
+    ui_file = "Predict.ui"
+    results = PREDICTION
+
+    def setup(self) -> None:
+        ui = self.ui
+        offer_only_models(ui.model)
+        self.target = TargetBox(self)
+        self.planning_names = NameTable(ui.planningNames, _("planning"))
+        self.daily_names = NameTable(ui.dailyNames, _("CBCT"))
+        self.stale, self.cautions = Message(ui.stale), Message(ui.cautions)
+        self.sample = Action(ui.sample, self.logic.start_sample)
+        self.load_planning = LoadButton(ui.loadPlanning, self._take_planning)
+        self.load_daily = LoadButton(ui.loadDaily, lambda node: self.parameters.setValue("daily", node))
+        self.load_phases = Action(
+            open_icon(ui.loadPhases), self._load_phases, lambda node: self.parameters.setValue("phases", node)
+        )
+        self.load_model = model_loader(
+            self, open_icon(ui.loadModel), lambda node: self.parameters.setValue("prediction_model", node)
+        )
+        self.predict = Action(ui.predict, self.logic.start_prediction, self._predicted)
+        self.export = Action(ui.export, self._export, lambda notes: "\n".join([_("Exported."), *notes]))
+        self.report = Action(ui.report, self._report, self._open_report)
+        ui.show.connect("clicked()", self.take_views)
+        ui.method.connect(
+            "activated(int)", lambda _: self.parameters.setValue("method", ui.method.currentData)
+        )
+        # Contours are edited in other modules too, and the views must not go on showing a confident result.
+        self._edits = Watch(lambda: predicting.mark_if_stale(self.parameters), _PAUSE_IN_DRAWING_MS)
+
+    def refresh(self) -> None:
+        ui, parameters = self.ui, self.parameters
+        fill_choices(ui.method, METHODS, parameters.method)
+        ui.setup.enabled = parameters.matched
+        ui.draw.visible = parameters.daily is None and parameters.cbct is not None
+        self.planning_names.show_node(parameters.planning)
+        self.daily_names.show_node(parameters.daily)
+        self.predict.require(
+            (parameters.planning, _("Choose the planning contours, or load the sample.")),
+            (self.target.refresh(), _("Choose the target among the planning contours.")),
+            (parameters.daily, _("Choose the contours on the CBCT, or draw them in the Contour tab.")),
+            (parameters.daily is not parameters.planning, _("The CBCT needs contours of its own.")),
+        )
+        self._refresh_result()
+
+    def take_views(self) -> None:
+        if PREDICTION["segmentation"] is not None:
+            predicting.show_prediction(self.parameters)
+
+    def reset(self) -> None:
+        self._edits.stop()
+
+    def cleanup(self) -> None:
+        self._edits.stop()
+
+    def _refresh_result(self) -> None:
+        parameters = self.parameters
+        self.ui.result.visible = predicted = PREDICTION["segmentation"] is not None
+        self._edits.observe([parameters.planning, parameters.daily, parameters.cbct] if predicted else [])
+        if not predicted:
+            return
+        stale, data = predicting.mark_if_stale(parameters), PREDICTION.data
+        self.stale.error(_("Out of date: the inputs have changed. Predict again.") if stale else "")
+        self.cautions.warning(data["summary"]["cautions"])
+        self.ui.figures.enabled = not stale
+        show_figures(self.ui, data, with_planned=PREDICTION["planned"] is not None)
+        self.export.require(
+            (not stale, _("Predict again before exporting.")),
+            (parameters.cbct, _("An RTSTRUCT refers to its image: choose the CBCT to export one.")),
+        )
+        self.report.button.enabled = not stale and self.report.job is None
+
+    def _take_planning(self, node: Any) -> None:
+        self.parameters.planning, self.parameters.phases = node, None
+
+    def _load_phases(self) -> Job | None:
+        folder = ask_for_folder(_("The patient's breathing phases"))
+        return self.logic.start_loading_phases(folder) if folder else None
+
+    def _predicted(self, _node: Any) -> None:
+        self.export.message.clear()
+        self.report.message.clear()
+        if self.module.tabs.currentWidget() != self.widget:
+            PREDICTION.set_visible(False)
+
+    def _export(self) -> Job | None:
+        known = dicom_files(self.parameters.cbct)
+        dicom = None if known else ask_for_folder(_("Where are the CBCT's DICOM images?"))
+        if not known and not dicom:
+            return None
+        path = ask_where_to_save(_("Export the prediction"), "prediction.dcm", _("DICOM RTSTRUCT (*.dcm)"))
+        return self.logic.start_export(path, dicom) if path else None
+
+    def _report(self) -> Job | None:
+        path = ask_where_to_save(_("Save the report"), "prediction.html", _("Web page (*.html)"))
+        return self.logic.start_report(path) if path else None
+
+    def _open_report(self, path: Any) -> str:
+        qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(path)))
+        return _("Saved {path}").format(path=path)

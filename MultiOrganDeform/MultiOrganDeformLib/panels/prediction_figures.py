@@ -1,0 +1,46 @@
+"""A prediction's figures in the Predict tab's widgets."""
+
+from html import escape
+from typing import Any
+
+import qt
+from slicer.i18n import tr as _
+
+from MultiOrganDeformLib.predicting import ENVELOPE_COLOUR, ITV_COLOUR, PLANNED_COLOUR, TARGET_COLOUR
+from pancreasnav.anatomy.vocabulary import label_of
+from pancreasnav.scene.widgets import fill_table
+
+
+def show_figures(ui: Any, data: dict[str, Any], with_planned: bool) -> None:
+    summary = data["summary"]
+    unrelated = _("Not given, since the two images are not known to be matched.")
+    ui.shift.text = data["shift"].replace(", ", "\n") if data["shift"] else unrelated
+    ui.error.text = _("{mm:.1f} mm or less, 9 times in 10").format(mm=summary["p90_mm"])
+    ui.legend.text = _legend(data["label"], len(summary["volumes_ml"]) > 2, with_planned)
+    gaps = [
+        (
+            label_of(gap["name"]) + ("" if gap["drawn"] else _(" (predicted)")),
+            _gap(gap["target_mm"]),
+            _gap(gap["envelope_mm"]),
+        )
+        for gap in summary["clearances"]
+    ]
+    fill_table(ui.gaps, (_("Organ at risk"), _("From the target"), _("From the envelope")), gaps)
+    ui.gaps.visible = bool(gaps)
+    _title, columns, rows = data["evidence"]
+    fill_table(ui.evidence, columns, rows)
+    ui.facts.text = "\n".join(f"{label}: {text}" for label, text in data["facts"].items())
+
+
+def _gap(mm: float) -> str:
+    return (_("{mm:.1f} mm") if mm >= 0 else _("overlaps {mm:.1f} mm")).format(mm=abs(mm))
+
+
+def _legend(target: str, with_itv: bool, with_planned: bool) -> str:
+    entries = [(TARGET_COLOUR, _("Predicted {target}")), (ENVELOPE_COLOUR, _("90% envelope (not a PTV)"))]
+    entries += [(ITV_COLOUR, _("ITV"))] * with_itv + [(PLANNED_COLOUR, _("Planning {target}"))] * with_planned
+    return " &nbsp; ".join(
+        f'<nobr><span style="color: {qt.QColor.fromRgbF(*colour).name()}">■</span> '
+        f"{escape(text.format(target=target))}</nobr>"
+        for colour, text in entries
+    )

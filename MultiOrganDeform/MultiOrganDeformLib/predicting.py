@@ -1,0 +1,99 @@
+"""The predicted target as nodes on the CBCT."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from slicer.i18n import tr as _
+
+from MultiOrganDeformLib import tasks
+from MultiOrganDeformLib.question import question_of, stamp_of
+from pancreasnav.anatomy import Structure
+from pancreasnav.anatomy.vocabulary import colour_of, label_of
+from pancreasnav.errors import InputError
+from pancreasnav.scene import views
+from pancreasnav.scene.job import Job
+from pancreasnav.scene.results import Results
+from pancreasnav.scene.writing import add_model, add_segmentation, add_table, add_transform
+
+PREDICTION = Results("Prediction")
+TARGET_COLOUR, ENVELOPE_COLOUR, ITV_COLOUR = colour_of("gtv"), (0.94, 0.89, 0.26), (0.0, 0.8, 0.55)
+PLANNED_COLOUR, _STALE_COLOUR = (0.34, 0.71, 0.91), (0.55, 0.55, 0.55)
+_LEAST_FIELD_MM = 120.0
+
+
+def start_prediction(parameters: Any) -> Job:
+    question, stamp = question_of(parameters), stamp_of(parameters)
+    return Job(partial(tasks.answer, question), then=partial(_add_prediction, parameters, question, stamp))
+
+
+def is_stale(parameters: Any) -> bool:
+    """Whether the prediction in the scene answers another question than the present one."""
+    if PREDICTION["segmentation"] is None:
+        return False
+    try:
+        return stamp_of(parameters) != PREDICTION.data["stamp"]
+    except InputError:
+        return True
+
+
+def mark_if_stale(parameters: Any) -> bool:
+    """A stale prediction turns grey in the views and says so in its name; undoing the change restores it."""
+    stale, node = is_stale(parameters), PREDICTION["segmentation"]
+    if node is not None and stale != PREDICTION.data.get("marked", False):
+        PREDICTION.update(marked=stale)
+        _style(node, stale)
+    return stale
+
+
+def show_prediction(parameters: Any) -> None:
+    centre, size = PREDICTION.data["summary"]["centre_ras_mm"], PREDICTION.data["size_mm"]
+    views.show_layout("FourUp")
+    views.show_scan(parameters.cbct, parameters.daily)
+    PREDICTION.set_visible(True)
+    views.jump_to(centre, max(_LEAST_FIELD_MM, 2 * size))
+    views.look_from_front(centre, max(1.5 * _LEAST_FIELD_MM, 2 * size))
+
+
+def _add_prediction(parameters: Any, question: tasks.Question, stamp: str, answer: tasks.Answer) -> Any:
+    prediction, label = answer.prediction, label_of(answer.prediction.target)
+    volumes = question.daily.with_structures(Structure(*item) for item in prediction.shapes().items())
+    volumes.simulated |= prediction.simulated_model
+    with PREDICTION.replacing() as new:
+        new["segmentation"] = add_segmentation(volumes, f"Predicted {label}", parameters.cbct)
+        new["transform"] = add_transform(prediction.pose, f"Planning to predicted {label}")
+        if prediction.shift is not None:  # otherwise the planning position means nothing on this image
+            new["planned"] = add_model(answer.planned, f"Planning {label}", PLANNED_COLOUR, opacity=0.35)
+            new["planned"].GetDisplayNode().SetVisibility2D(True)
+            new["planned"].GetDisplayNode().SetSliceIntersectionThickness(2)
+        for name, surface in answer.organs.items():
+            add_model(surface, f"Daily {label_of(name)}", colour_of(name), opacity=0.25)
+        new["facts"] = add_table("Prediction", (_("Quantity"), _("Value")), prediction.facts().items())
+        new.data = {
+            "stamp": stamp,
+            "label": label,
+            "size_mm": float(np.ptp(prediction.envelope.vertices, axis=0).max()),
+            "shift": prediction.shift and str(prediction.shift),
+            "facts": prediction.facts(),
+            "evidence": prediction.tables()["evidence"],
+            "summary": prediction.summary(),
+        }
+    _style(new["segmentation"], stale=False)
+    mark_if_stale(parameters)
+    show_prediction(parameters)
+    return new["segmentation"]
+
+
+def _style(node: Any, stale: bool) -> None:
+    name = f"Predicted {PREDICTION.data['label']}"
+    node.SetName(f"{name} (out of date)" if stale else name)
+    display, segmentation = node.GetDisplayNode(), node.GetSegmentation()
+    display.SetSliceIntersectionThickness(2)
+    colours = zip(
+        PREDICTION.data["summary"]["volumes_ml"], (TARGET_COLOUR, ENVELOPE_COLOUR, ITV_COLOUR), strict=False
+    )
+    for identifier, colour in colours:
+        if segment := segmentation.GetSegment(identifier):
+            segment.SetColor(_STALE_COLOUR if stale else colour)
+            display.SetSegmentOpacity2DFill(identifier, 0.3 if colour is TARGET_COLOUR else 0.0)
+            display.SetSegmentOpacity3D(identifier, 1.0 if colour is TARGET_COLOUR else 0.2)

@@ -1,0 +1,99 @@
+"""The parameter node as a question for the library, and a stamp that changes when that question does."""
+
+from copy import copy
+from typing import Any
+
+import numpy as np
+
+from MultiOrganDeformLib.models import model_digest, model_of
+from MultiOrganDeformLib.sequences import patient_of
+from MultiOrganDeformLib.tasks import Question
+from pancreasnav.anatomy import Anatomy, Patient
+from pancreasnav.errors import InputError
+from pancreasnav.motion import PredictionSettings
+from pancreasnav.scene.corrections import corrections_of
+from pancreasnav.scene.placement import (
+    reference_volume,
+    rounded,
+    scan_identity,
+    volume_grid,
+    world_frame,
+    world_matrix,
+)
+from pancreasnav.scene.reading import anatomy_of, fingerprint, scan_grid
+
+
+def question_of(parameters: Any) -> Question:
+    if parameters.planning is parameters.daily:
+        raise InputError("The planning and the CBCT contours are one segmentation. Choose the CBCT's own.")
+    planning = anatomy_of(parameters.planning)
+    setup_mm = parameters.setup_mm if parameters.matched and parameters.setup_mm else None
+    return Question(
+        planning,
+        daily_anatomy(parameters),
+        None if parameters.prediction_model is None else model_of(parameters.prediction_model),
+        _phases(parameters),
+        planning[parameters.target].name,
+        np.eye(4) if parameters.matched else None,
+        PredictionSettings(parameters.method, setup_mm=setup_mm),
+    )
+
+
+def stamp_of(parameters: Any) -> str:
+    cbct, phases = parameters.cbct, _phases(parameters)
+    return ascii(
+        (
+            fingerprint(parameters.planning, parameters.daily),
+            cbct and rounded(volume_grid(cbct).transformed(world_matrix(cbct)).corners).tolist(),
+            cbct and scan_identity(cbct),
+            model_digest(parameters.prediction_model),
+            phases and [phase.stamp for phase in phases.phases],
+            (parameters.target, parameters.matched, parameters.method, parameters.setup_mm),
+        )
+    )
+
+
+def daily_anatomy(parameters: Any) -> Anatomy:
+    """The contours as part of the chosen CBCT, even if they began as a clone of the planning ones."""
+    daily, cbct = anatomy_of(parameters.daily), parameters.cbct
+    if cbct is None:
+        return daily
+    check_drawn_on(parameters.daily, cbct, parameters.planning)
+    daily = copy(daily)
+    daily.grid = volume_grid(cbct).transformed(world_matrix(cbct))
+    if any(identity := scan_identity(cbct)) or _is_of_planning_scan(parameters.daily, parameters.planning):
+        daily.frame_of_reference, daily.image_id = world_frame(identity[0], world_matrix(cbct)), identity[1]
+    return daily
+
+
+def check_drawn_on(contours: Any, cbct: Any, planning: Any) -> None:
+    """Contours of another image would put a confident outline in the wrong place on this one."""
+    ours, theirs = contours.GetName(), cbct.GetName()
+    image, own_image, own_volume = (
+        scan_identity(cbct)[1],
+        scan_identity(contours)[1],
+        reference_volume(contours),
+    )
+    other = image != own_image if image and own_image else own_volume not in (None, cbct)
+    if other and not _is_of_planning_scan(contours, planning):
+        raise InputError(
+            f"{ours!r} was drawn on another image than {theirs!r}. Choose the two that belong together."
+        )
+    if np.allclose(world_matrix(contours), world_matrix(cbct), atol=1e-4):
+        return
+    own_grid = scan_grid(contours)
+    if own_grid is None or volume_grid(cbct).transformed(world_matrix(cbct)).offset_of(own_grid) is None:
+        raise InputError(
+            f"{ours!r} and {theirs!r} are under different transforms. Put both under the same one."
+        )
+
+
+def _is_of_planning_scan(contours: Any, planning: Any) -> bool:
+    image, volume = scan_identity(contours)[1], reference_volume(contours)
+    return image == scan_identity(planning)[1] if image else volume is reference_volume(planning)
+
+
+def _phases(parameters: Any) -> Patient | None:
+    if parameters.phases is None or parameters.planning is None:
+        return None
+    return patient_of(parameters.phases, corrections_of(parameters.planning))

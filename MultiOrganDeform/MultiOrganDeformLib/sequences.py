@@ -1,0 +1,69 @@
+"""A patient's breathing phases as a sequence of segmentations."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import slicer
+
+from pancreasnav.anatomy import Corrections, Patient
+from pancreasnav.anatomy.cohort import Phase
+from pancreasnav.errors import InputError
+from pancreasnav.io.contents import Contents
+from pancreasnav.io.phases import PhaseOrder, order_phases
+from pancreasnav.scene.placement import SIMULATED_ATTRIBUTE
+from pancreasnav.scene.reading import contents_of, digest_of
+from pancreasnav.scene.writing import add_node, fill_segmentation
+
+SEGMENTATION_CLASS = "vtkMRMLSegmentationNode"
+
+
+def segmentation_sequences() -> list[Any]:
+    sequences = slicer.util.getNodesByClass("vtkMRMLSequenceNode")
+    return [node for node in sequences if node.GetDataNodeClassName() == SEGMENTATION_CLASS]
+
+
+def add_sequence(phases: Mapping[float, Contents], name: str) -> Any:
+    sequence = add_node("vtkMRMLSequenceNode", name)
+    sequence.SetIndexName("phase")
+    sequence.SetIndexUnit("%")
+    for fraction, contents in phases.items():
+        item = slicer.vtkMRMLSegmentationNode()
+        fill_segmentation(item, contents)
+        item.GetSegmentation().CollapseBinaryLabelmaps(False)
+        stored = sequence.SetDataNodeAtValue(item, f"{round(100 * fraction, 4):g}")
+        stored.SetName(f"{fraction:.0%}")
+    if any(contents.simulated for contents in phases.values()):
+        sequence.SetAttribute(SIMULATED_ATTRIBUTE, "1")
+    return sequence
+
+
+def phase_order(sequence: Any) -> PhaseOrder:
+    """By the items' names if they all give a percentage, and otherwise by their index values."""
+    if sequence.GetDataNodeClassName() != SEGMENTATION_CLASS:
+        raise InputError(f"{sequence.GetName()!r} holds no segmentations. Choose the 4D-CT's contours.")
+    indices = range(sequence.GetNumberOfDataNodes())
+    names = [sequence.GetNthDataNode(index).GetName() or "" for index in indices]
+    if not all("%" in name for name in names) or len(set(names)) == 1:
+        unit = "%" if sequence.GetIndexUnit() == "%" else ""
+        names = [sequence.GetNthIndexValue(index) + unit for index in indices]
+    try:
+        return order_phases(names)
+    except InputError as error:
+        raise InputError(f"{sequence.GetName()}: {error}") from error
+
+
+def patient_of(sequence: Any, corrections: Corrections) -> Patient:
+    order, phases = phase_order(sequence), []
+    for index, fraction in zip(order.indices, order.fractions, strict=True):
+        contents = contents_of(sequence.GetNthDataNode(index), placed_by=proxy_of(sequence))
+        contents.simulated |= sequence.GetAttribute(SIMULATED_ATTRIBUTE) == "1"
+        load = partial(contents.assembled, corrections, every_name_required=False)
+        phases.append(Phase(f"{fraction:.0%}", fraction, load, digest_of(contents, corrections)))
+    return Patient(sequence.GetName(), tuple(phases), order.notes)
+
+
+def proxy_of(sequence: Any) -> Any:
+    """The node that shows the sequence in the views, if a browser plays it."""
+    browsers = slicer.util.getNodesByClass("vtkMRMLSequenceBrowserNode")
+    return next(filter(None, (browser.GetProxyNode(sequence) for browser in browsers)), None)

@@ -1,0 +1,163 @@
+"""The work that the module hands to a child process. It runs without Slicer."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pancreasnav import motion, phantom
+from pancreasnav.anatomy import Anatomy, Cohort, Patient
+from pancreasnav.anatomy.cohort import Phase
+from pancreasnav.errors import InputError
+from pancreasnav.geometry import Image, Surface
+from pancreasnav.geometry.distance import SurfaceLocator
+from pancreasnav.io.cohort import PhaseFile, read_cohort, read_phases
+from pancreasnav.io.contents import Contents
+from pancreasnav.io.segmentation import read_contents
+from pancreasnav.motion.pairing import nearest_first, pair_up
+from pancreasnav.parallel import Progress, run_tasks
+from pancreasnav.phantom.cohorts import CONTOURED_ON_4DCT
+from pancreasnav.phantom.treatment import VISIBLE_ON_CBCT
+from pancreasnav.scene.tasks import contents_from
+
+_ORGANS_TO_DRAW = 4
+_SAMPLE_PHASES, _SAMPLE_SPACING = 4, (2.0, 2.0, 2.5)
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A patient as a build would find them. `terms` holds the reference phase's names."""
+
+    name: str
+    phases: tuple[str, ...]
+    terms: dict[str, str]
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """The arguments of `motion.predict`."""
+
+    planning: Anatomy
+    daily: Anatomy
+    model: motion.Model | None
+    phases: Patient | None
+    target: str
+    registration: np.ndarray | None
+    settings: motion.PredictionSettings
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """A prediction, with the planning target and the daily organs to show beside it."""
+
+    prediction: motion.Prediction
+    planned: Surface
+    organs: dict[str, Surface]
+
+
+@dataclass(frozen=True, eq=False)
+class SampleDay:
+    planning: Anatomy
+    ct: Image
+    daily: Anatomy
+    cbct: Image
+    phases: dict[float, Contents]
+    truth: Surface
+
+
+def list_cohort(folder: str, progress: Progress) -> tuple[list[Listing], tuple[str, ...]]:
+    cohort = read_cohort(folder)
+    return run_tasks(_listing, cohort.patients, "Reading names", progress=progress), cohort.notes
+
+
+def _listing(patient: Patient) -> Listing:
+    phases = tuple(f"{phase.fraction:.0%}" for phase in patient.phases)
+    try:
+        segments = _file_contents(patient.phases[0]).segments
+    except InputError as error:
+        return Listing(patient.name, phases, {}, (str(error),))
+    return Listing(
+        patient.name, phases, {one.name.strip(): one.term or "" for one in segments}, patient.notes
+    )
+
+
+def _file_contents(phase: Phase) -> Contents:
+    assert isinstance(phase.load, PhaseFile)
+    return read_contents(phase.load.path, phase.load.table)
+
+
+def phases_in(folder: str, progress: Progress) -> dict[float, Contents]:
+    phases = read_phases(folder).phases
+    contents = run_tasks(_file_contents, phases, "Reading phases", progress=progress)
+    return {phase.fraction: one for phase, one in zip(phases, contents, strict=True)}
+
+
+def fit_errors(fit: Surface, phase: Phase, structure: str) -> tuple[Surface, np.ndarray]:
+    """The contour that was fitted, and each of its vertices' distance from the fit."""
+    contour = phase.load()[structure].surface.without_cut()
+    return contour, np.abs(SurfaceLocator(fit).signed_distances(contour.vertices))
+
+
+def answer(question: Question, progress: Progress) -> Answer:
+    prediction = motion.predict(**vars(question), progress=progress)
+    near = [
+        *(gap.name for gap in prediction.clearances if gap.drawn),
+        *(one.name for one in prediction.used[:4]),
+    ]
+    organs = {name: structure.surface for name, structure in question.daily.only(near).items()}
+    return Answer(prediction, question.planning[question.target].surface, organs)
+
+
+def write_report(question: Question, path: Path, cbct: Image | None, progress: Progress) -> Path:
+    from pancreasnav.report.prediction import write_prediction_report
+
+    prediction = motion.predict(**vars(question), progress=progress)
+    write_prediction_report(path, prediction, question.planning, question.daily)
+    return path
+
+
+def write_validation(model: motion.Model, folder: Path, executor: Executor, progress: Progress) -> Path:
+    from pancreasnav.report.validation import write_validation_report
+
+    write_validation_report(folder, motion.validate(model, executor=executor, progress=progress))
+    return folder
+
+
+def organs_to_draw(planning: Anatomy, target: str) -> tuple[dict[str, Surface], np.ndarray]:
+    """The target's nearest neighbours among those that a CBCT shows, and the target's centre."""
+    visible = planning.only([*VISIBLE_ON_CBCT, "stomach_and_duodenum"]).without(target)
+    pairs = nearest_first(pair_up(visible, visible.values()), planning[target])[:_ORGANS_TO_DRAW]
+    if not pairs:
+        raise InputError(
+            "The planning contours have no stomach, duodenum, kidney, liver or spleen. Draw some first."
+        )
+    return {pair.name: planning[pair.name].surface for pair in pairs}, planning[target].centroid
+
+
+def sample_day(progress: Progress) -> SampleDay:
+    stage, steps = "Simulating a patient", 4
+    progress(stage, 0, steps)
+    planning = phantom.patient(seed=0)
+    ct, breathing = phantom.ct(planning), phantom.Breathing(planning, seed=0)
+    progress(stage, 1, steps)
+    day = phantom.treatment_day(breathing, seed=1)
+    progress(stage, 2, steps)
+    cbct = phantom.cbct(day.truth, day.contours.grid)
+    progress(stage, 3, steps)
+    phases = {
+        fraction: contents_from(phantom.scanned(breathing.at(fraction, CONTOURED_ON_4DCT), _SAMPLE_SPACING))
+        for fraction in (np.arange(_SAMPLE_PHASES) / _SAMPLE_PHASES).tolist()
+    }
+    return SampleDay(planning, ct, day.contours, cbct, phases, day.truth["gtv"].surface)
+
+
+def sample_cohort(patients: int, executor: Executor, progress: Progress) -> Sequence[dict[float, Contents]]:
+    cohort: Cohort = phantom.cohort(patients, _SAMPLE_PHASES, spacing=_SAMPLE_SPACING)
+    return run_tasks(_simulated_phases, cohort.patients, "Simulating patients", executor, progress)
+
+
+def _simulated_phases(patient: Patient) -> dict[float, Contents]:
+    return {phase.fraction: contents_from(phase.load()) for phase in patient.phases}

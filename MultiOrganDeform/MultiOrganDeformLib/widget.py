@@ -1,0 +1,31 @@
+"""The module's tabs. Each has the views to itself while it is in front."""
+
+from MultiOrganDeformLib.logic import MultiOrganDeformLogic
+from MultiOrganDeformLib.panels.build import BuildPanel
+from MultiOrganDeformLib.panels.common import Tab
+from MultiOrganDeformLib.panels.contour import ContourPanel
+from MultiOrganDeformLib.panels.explore import ExplorePanel
+from MultiOrganDeformLib.panels.predict import PredictPanel
+from pancreasnav.scene.module import ModuleWidget
+
+
+class MultiOrganDeformWidget(ModuleWidget):
+    logic_class = MultiOrganDeformLogic
+    panel_classes = (PredictPanel, ContourPanel, BuildPanel, ExplorePanel)
+
+    def setup(self) -> None:
+        super().setup()
+        self.tabs.connect("currentChanged(int)", self._hand_over_views)
+        predict = self.panel(PredictPanel)
+        predict.ui.draw.connect("clicked()", lambda: self.show_panel(ContourPanel))
+        self.panel(ContourPanel).ui.finish.connect("clicked()", self._predict_from_contours)
+
+    def _hand_over_views(self, index: int) -> None:
+        tabs = [panel for panel in self.panels if isinstance(panel, Tab)]
+        for tab in tabs:
+            tab.results.set_visible(False)
+        with self.message.catching():
+            tabs[index].take_views()
+
+    def _predict_from_contours(self) -> None:
+        self.show_panel(PredictPanel).predict.start()

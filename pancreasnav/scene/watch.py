@@ -1,0 +1,42 @@
+"""Hearing of changes to nodes, once however many come together."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import qt
+import slicer
+from vtkmodules.vtkCommonCore import vtkCommand
+
+_NODE_EVENTS = (vtkCommand.ModifiedEvent, slicer.vtkMRMLTransformableNode.TransformModifiedEvent)
+_SEGMENTATION_EVENTS = (
+    slicer.vtkSegmentation.SourceRepresentationModified,
+    slicer.vtkSegmentation.SegmentAdded,
+    slicer.vtkSegmentation.SegmentRemoved,
+    slicer.vtkSegmentation.SegmentModified,
+)
+
+
+class Watch:
+    def __init__(self, on_change: Callable[[], None], delay_ms: int = 0) -> None:
+        self._observations: list[tuple[Any, int]] = []
+        self._timer = qt.QTimer()
+        self._timer.setSingleShot(True)
+        self._timer.setInterval(delay_ms)
+        self._timer.connect("timeout()", on_change)
+
+    def observe(self, nodes: Iterable[Any]) -> None:
+        """Watch the content and place of these nodes, and no longer of any others."""
+        for node, tag in self._observations:
+            node.RemoveObserver(tag)
+        self._observations = [
+            (node, node.AddObserver(event, self.notice))
+            for node in set(filter(None, nodes))
+            for event in _NODE_EVENTS + (_SEGMENTATION_EVENTS if node.IsA("vtkMRMLSegmentationNode") else ())
+        ]
+
+    def notice(self, *_event: object) -> None:
+        self._timer.start()
+
+    def stop(self) -> None:
+        self.observe([])
+        self._timer.stop()
