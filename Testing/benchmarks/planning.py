@@ -14,8 +14,8 @@ from Testing.benchmarks.cases import btcv, complete_abdomens
 from Testing.benchmarks.measuring import markdown, run_command
 from Testing.benchmarks.replay import Replay
 
-_VIEW_TRIES, _PAIR_TRIES, _OTHER_TRIES = 200, 100, 60
-_PAPER = replace(pn.eus.PRESETS["paper"], simulations=200)
+_VIEW_TRIES, _PAIR_TRIES, _OTHER_TRIES = 150, 80, 40
+_PAPER = replace(pn.eus.PRESETS["paper"], step_degrees=30.0, simulations=200)  # the paper's 125 orientations
 _MEASURES = {
     "view": "One view, replayed P90 (mm)",
     "pair": "Pair, replayed P90 (mm)",

@@ -64,8 +64,9 @@ def _simulate_pools(
     simulator: Simulator, aims: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, ...]:
     """A tenth of the tries finds each vertex's best pool, and all of them, afresh, its value."""
-    seen = simulator.landmarks(aims)[:, 0]
-    aims, structures = aims[seen.counts >= FEWEST_LANDMARKS], seen.structures[seen.counts >= FEWEST_LANDMARKS]
+    seen = simulator.landmarks(aims)
+    usable = seen.counts[:, 0] >= FEWEST_LANDMARKS
+    aims, seen, structures = aims[usable], seen[usable], seen.structures[usable, 0]
     organs = (simulator.cutter.is_organ[structures] & (structures != NOTHING)).sum(axis=1)
     vessels = (structures != NOTHING).sum(axis=1) - organs
     if not len(aims):
@@ -75,11 +76,8 @@ def _simulate_pools(
     members, firsts = np.argsort(pools, kind="stable"), np.cumsum(sizes) - sizes
 
     def pooled_errors(chosen: np.ndarray, tries: int) -> np.ndarray:
-        which = members[
-            firsts[chosen, None] + (rng.random((len(chosen), tries)) * sizes[chosen, None]).astype(int)
-        ]
-        used, which = np.unique(which, return_inverse=True)
-        return simulator.errors(aims[used], which.ravel(), rng)[:, PLANE].reshape(len(chosen), tries)
+        which = members[firsts[chosen, None] + rng.integers(sizes[chosen, None], size=(len(chosen), tries))]
+        return simulator.errors(aims, which.ravel(), rng, exact=seen)[:, PLANE].reshape(which.shape)
 
     full = simulator.settings.simulations
     rough = p90(pooled_errors(np.arange(len(kinds)), max(10, full // 10)))

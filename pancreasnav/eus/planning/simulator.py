@@ -79,10 +79,14 @@ class Simulator:
         rng: np.random.Generator,
         effort: float = 1.0,
         settings: PlanSettings | None = None,
+        exact: Landmarks | None = None,
     ) -> np.ndarray:
-        """Each try's true error at the TARGET and on the first PLANE; infinite with too few landmarks."""
+        """Each try's true error at the TARGET and on the first PLANE; infinite with too few landmarks.
+
+        `exact` is the aims' own landmarks, if they have been cut already.
+        """
         settings = settings or self.settings
-        poses, seen, target_shifts = self._look(aims, which, settings, rng)
+        poses, seen, target_shifts = self._look(aims, which, settings, exact, rng)
         noise = np.hypot(seen.sigmas, settings.segmentation_mm)[..., None]
         points = seen.points + noise * rng.standard_normal(seen.points.shape, np.float32)
         clicks = Clicks(points, self._noticed(seen, settings, rng), self._tracked(poses, rng))
@@ -100,12 +104,17 @@ class Simulator:
         return np.where(clicks.enough[:, None], errors, np.inf).astype(np.float32)
 
     def _look(
-        self, aims: np.ndarray, which: np.ndarray, settings: PlanSettings, rng: np.random.Generator
+        self,
+        aims: np.ndarray,
+        which: np.ndarray,
+        settings: PlanSettings,
+        exact: Landmarks | None,
+        rng: np.random.Generator,
     ) -> tuple[np.ndarray, Landmarks, np.ndarray]:
         """Each try's true poses, its landmarks, and how far the target has moved since the scan."""
         vertices, poses = vertices_of(aims)[which], self.poses(aims)[which]
         if not (settings.hand_mm or settings.hand_degrees or settings.tissue_motion_mm):
-            return poses, self.landmarks(aims)[which], np.zeros(3)
+            return poses, (exact or self.landmarks(aims))[which], np.zeros(3)
         poses = self._missed(poses, rng)
         if not settings.tissue_motion_mm:
             return poses, self.cutter.cut(poses, self.ignored[vertices]), np.zeros(3)
