@@ -18,10 +18,10 @@ from pancreasnav.geometry import Surface
 from pancreasnav.io.build_cache import FolderCache
 from pancreasnav.motion.tabular import Table
 from pancreasnav.scene import views
-from pancreasnav.scene.colours import colour_by
-from pancreasnav.scene.job import Job
-from pancreasnav.scene.results import Results
-from pancreasnav.scene.writing import add_model, add_table, set_surface
+from pancreasnav.scene.jobs.job import Job
+from pancreasnav.scene.nodes.colours import colour_by
+from pancreasnav.scene.nodes.results import Results
+from pancreasnav.scene.nodes.writing import add_model, add_table, set_surface
 
 BUILT, FIT = Results("Breathing model"), Results("Fit")
 _DISTANCE = "Distance (mm)"

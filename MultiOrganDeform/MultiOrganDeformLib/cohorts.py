@@ -11,7 +11,7 @@ from pancreasnav.anatomy import Cohort, Corrections
 from pancreasnav.anatomy.names import Naming
 from pancreasnav.errors import InputError
 from pancreasnav.io.cohort import read_cohort
-from pancreasnav.scene.corrections import naming_from, terms_of
+from pancreasnav.scene.nodes.corrections import naming_from, terms_of
 
 
 def cohort_corrections(parameters: Any) -> Corrections:

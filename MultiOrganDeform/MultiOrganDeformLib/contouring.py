@@ -13,12 +13,12 @@ from pancreasnav.errors import InputError
 from pancreasnav.geometry import Surface
 from pancreasnav.geometry.rigid import pose
 from pancreasnav.scene import views
-from pancreasnav.scene.corrections import naming_of
-from pancreasnav.scene.job import Job
-from pancreasnav.scene.placement import volume_grid, world_matrix
-from pancreasnav.scene.reading import anatomy_of
-from pancreasnav.scene.results import Results
-from pancreasnav.scene.writing import add_model, add_node, add_transform
+from pancreasnav.scene.jobs.job import Job
+from pancreasnav.scene.nodes.corrections import naming_of
+from pancreasnav.scene.nodes.placement import volume_grid, world_matrix
+from pancreasnav.scene.nodes.reading import anatomy_of
+from pancreasnav.scene.nodes.results import Results
+from pancreasnav.scene.nodes.writing import add_model, add_node, add_transform
 
 GUIDE = Results("Contouring guide")
 _FIELD_MM = 220.0

@@ -16,9 +16,9 @@ from pancreasnav.io.atomic import PathLike
 from pancreasnav.io.export import check_writable, write_anatomy
 from pancreasnav.io.files import suffix_of
 from pancreasnav.io.image import read_grid
-from pancreasnav.scene.job import Job
-from pancreasnav.scene.placement import dicom_files, scan_identity, volume_grid, world_matrix
-from pancreasnav.scene.reading import contents_of, image_of
+from pancreasnav.scene.jobs.job import Job
+from pancreasnav.scene.nodes.placement import dicom_files, scan_identity, volume_grid, world_matrix
+from pancreasnav.scene.nodes.reading import contents_of, image_of
 from pancreasnav.scene.reports import ensure_report_packages
 
 _SAME_CORNER_MM = 0.5

@@ -22,9 +22,9 @@ from pancreasnav.io.atomic import PathLike
 from pancreasnav.io.model import read_model, write_model
 from pancreasnav.motion import BuildSettings
 from pancreasnav.scene.files import start_loading
-from pancreasnav.scene.job import Job
-from pancreasnav.scene.module import ModuleLogic
+from pancreasnav.scene.jobs.job import Job
 from pancreasnav.scene.reports import ensure_report_packages
+from pancreasnav.scene.widgets.module import ModuleLogic
 
 
 class MultiOrganDeformLogic(ModuleLogic):

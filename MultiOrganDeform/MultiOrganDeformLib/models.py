@@ -8,7 +8,7 @@ from typing import Any
 from pancreasnav.errors import InputError
 from pancreasnav.io.model import read_model, write_model
 from pancreasnav.motion import Model
-from pancreasnav.scene.writing import add_blob, blob_of
+from pancreasnav.scene.nodes.writing import add_blob, blob_of
 
 DIGEST_ATTRIBUTE = "PancreasNav.Model"
 _MOST_REMEMBERED = 2

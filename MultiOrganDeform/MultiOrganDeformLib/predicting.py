@@ -12,9 +12,9 @@ from pancreasnav.anatomy import Structure
 from pancreasnav.anatomy.vocabulary import colour_of, label_of
 from pancreasnav.errors import InputError
 from pancreasnav.scene import views
-from pancreasnav.scene.job import Job
-from pancreasnav.scene.results import Results
-from pancreasnav.scene.writing import add_model, add_segmentation, add_table, add_transform
+from pancreasnav.scene.jobs.job import Job
+from pancreasnav.scene.nodes.results import Results
+from pancreasnav.scene.nodes.writing import add_model, add_segmentation, add_table, add_transform
 
 PREDICTION = Results("Prediction")
 TARGET_COLOUR, ENVELOPE_COLOUR, ITV_COLOUR = colour_of("gtv"), (0.94, 0.89, 0.26), (0.0, 0.8, 0.55)

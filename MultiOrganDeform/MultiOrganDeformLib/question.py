@@ -11,8 +11,8 @@ from MultiOrganDeformLib.tasks import Question
 from pancreasnav.anatomy import Anatomy, Patient
 from pancreasnav.errors import InputError
 from pancreasnav.motion import PredictionSettings
-from pancreasnav.scene.corrections import corrections_of
-from pancreasnav.scene.placement import (
+from pancreasnav.scene.nodes.corrections import corrections_of
+from pancreasnav.scene.nodes.placement import (
     reference_volume,
     rounded,
     scan_identity,
@@ -20,7 +20,7 @@ from pancreasnav.scene.placement import (
     world_frame,
     world_matrix,
 )
-from pancreasnav.scene.reading import anatomy_of, fingerprint, scan_grid
+from pancreasnav.scene.nodes.reading import anatomy_of, fingerprint, scan_grid
 
 
 def question_of(parameters: Any) -> Question:

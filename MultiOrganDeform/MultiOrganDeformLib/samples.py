@@ -8,10 +8,10 @@ from MultiOrganDeformLib import tasks
 from MultiOrganDeformLib.sequences import add_sequence
 from pancreasnav.io.contents import Contents
 from pancreasnav.scene import views
-from pancreasnav.scene.job import Job
-from pancreasnav.scene.results import Results
+from pancreasnav.scene.jobs.job import Job
+from pancreasnav.scene.nodes.results import Results
+from pancreasnav.scene.nodes.writing import add_model
 from pancreasnav.scene.samples import add_scan
-from pancreasnav.scene.writing import add_model
 
 SAMPLE_PATIENTS = 5
 

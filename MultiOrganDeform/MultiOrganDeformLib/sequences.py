@@ -11,9 +11,9 @@ from pancreasnav.anatomy.cohort import Phase
 from pancreasnav.errors import InputError
 from pancreasnav.io.contents import Contents
 from pancreasnav.io.phases import PhaseOrder, order_phases
-from pancreasnav.scene.placement import SIMULATED_ATTRIBUTE
-from pancreasnav.scene.reading import contents_of, digest_of
-from pancreasnav.scene.writing import add_node, fill_segmentation
+from pancreasnav.scene.nodes.placement import SIMULATED_ATTRIBUTE
+from pancreasnav.scene.nodes.reading import contents_of, digest_of
+from pancreasnav.scene.nodes.writing import add_node, fill_segmentation
 
 SEGMENTATION_CLASS = "vtkMRMLSegmentationNode"
 

@@ -20,7 +20,7 @@ from pancreasnav.motion.pairing import nearest_first, pair_up
 from pancreasnav.parallel import Progress, run_tasks
 from pancreasnav.phantom.cohorts import CONTOURED_ON_4DCT
 from pancreasnav.phantom.treatment import VISIBLE_ON_CBCT
-from pancreasnav.scene.tasks import contents_from
+from pancreasnav.scene.jobs.tasks import contents_from
 
 _ORGANS_TO_DRAW = 4
 _SAMPLE_PHASES, _SAMPLE_SPACING = 4, (2.0, 2.0, 2.5)

@@ -6,7 +6,7 @@ from MultiOrganDeformLib.panels.common import Tab
 from MultiOrganDeformLib.panels.contour import ContourPanel
 from MultiOrganDeformLib.panels.explore import ExplorePanel
 from MultiOrganDeformLib.panels.predict import PredictPanel
-from pancreasnav.scene.module import ModuleWidget
+from pancreasnav.scene.widgets.module import ModuleWidget
 
 
 class MultiOrganDeformWidget(ModuleWidget):

@@ -5,9 +5,9 @@ from vtkmodules.vtkCommonTransforms import vtkThinPlateSplineTransform
 
 import pancreasnav as pn
 from pancreasnav.geometry.rigid import pose, transform_points, turn_about
-from pancreasnav.scene.corrections import geometry_of, naming_of, set_corrections, set_geometry
-from pancreasnav.scene.reading import anatomy_of, fingerprint, image_of
-from pancreasnav.scene.writing import add_segmentation, add_transform, add_volume, set_matrix
+from pancreasnav.scene.nodes.corrections import geometry_of, naming_of, set_corrections, set_geometry
+from pancreasnav.scene.nodes.reading import anatomy_of, fingerprint, image_of
+from pancreasnav.scene.nodes.writing import add_segmentation, add_transform, add_volume, set_matrix
 
 NAMES = ("liver", "spleen", "stomach", "pancreas", "gtv", "kidney_left", "kidney_right", "aorta")
 MOVE = turn_about(np.zeros(3), [0.1, -0.2, 0.3], [20, -5, 8]) @ pose(np.eye(3) * 1.05)

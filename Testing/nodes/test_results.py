@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from pancreasnav.scene.results import Results
-from pancreasnav.scene.writing import add_blob, add_chart, add_model, add_table, add_transform, blob_of
+from pancreasnav.scene.nodes.results import Results
+from pancreasnav.scene.nodes.writing import add_blob, add_chart, add_model, add_table, add_transform, blob_of
 
 
 @pytest.fixture

@@ -10,10 +10,10 @@ from pancreasnav.io.atomic import PathLike
 from pancreasnav.io.contents import Contents
 from pancreasnav.io.files import stem_of
 from pancreasnav.io.labels import Labels
-from pancreasnav.scene import tasks
-from pancreasnav.scene.job import Job
-from pancreasnav.scene.placement import scan_identity
-from pancreasnav.scene.writing import add_contents
+from pancreasnav.scene.jobs import tasks
+from pancreasnav.scene.jobs.job import Job
+from pancreasnav.scene.nodes.placement import scan_identity
+from pancreasnav.scene.nodes.writing import add_contents
 
 
 def start_loading(path: PathLike, labels: Labels | None = None) -> Job:

@@ -4,11 +4,12 @@ from typing import Any
 
 from pancreasnav.anatomy import Anatomy
 from pancreasnav.geometry import Image
-from pancreasnav.scene import tasks, views
-from pancreasnav.scene.job import Job
-from pancreasnav.scene.placement import set_scan_identity
-from pancreasnav.scene.results import Results
-from pancreasnav.scene.writing import add_segmentation, add_volume
+from pancreasnav.scene import views
+from pancreasnav.scene.jobs import tasks
+from pancreasnav.scene.jobs.job import Job
+from pancreasnav.scene.nodes.placement import set_scan_identity
+from pancreasnav.scene.nodes.results import Results
+from pancreasnav.scene.nodes.writing import add_segmentation, add_volume
 
 _SOFT_TISSUE_WINDOW = 400, 40
 

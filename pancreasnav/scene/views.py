@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import ctk
 import slicer
 
 
@@ -57,12 +56,13 @@ def look_from_front(centre: Sequence[float] | None = None, field_mm: float = 300
     view.mrmlViewNode().SetBoxVisible(False)
     view.mrmlViewNode().SetAxisLabelsVisible(False)
     view.mrmlViewNode().SetOrientationMarkerType(slicer.vtkMRMLAbstractViewNode.OrientationMarkerTypeHuman)
-    view.rotateToViewAxis(ctk.ctkAxesWidget.Anterior)
+    right, anterior, superior = (0, 0, 0) if centre is None else centre
+    camera = view.cameraNode()
+    with slicer.util.NodeModify(camera):
+        camera.GetCamera().SetFocalPoint(right, anterior, superior)
+        camera.GetCamera().SetPosition(right, anterior + 2 * field_mm, superior)
+        camera.GetCamera().SetViewUp(0, 0, 1)
     if centre is None:
         view.resetFocalPoint()
         view.resetCamera()
-        return
-    camera = view.cameraNode()
-    camera.SetFocalPoint(*centre)
-    camera.SetPosition(centre[0], centre[1] + 2 * field_mm, centre[2])
     camera.ResetClippingRange()

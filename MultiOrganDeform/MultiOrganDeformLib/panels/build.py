@@ -12,8 +12,7 @@ from MultiOrganDeformLib.panels.common import Tab, model_files, model_loader, of
 from MultiOrganDeformLib.panels.model_summary import summarise
 from pancreasnav.anatomy import Corrections
 from pancreasnav.anatomy.vocabulary import ROLES, label_of
-from pancreasnav.scene.job import Job
-from pancreasnav.scene.name_table import NameTable
+from pancreasnav.scene.jobs.job import Job
 from pancreasnav.scene.widgets import (
     Action,
     Message,
@@ -24,6 +23,7 @@ from pancreasnav.scene.widgets import (
     fill_table,
     ticks,
 )
+from pancreasnav.scene.widgets.name_table import NameTable
 
 
 class BuildPanel(Tab):

@@ -8,10 +8,10 @@ from slicer.i18n import tr as _
 
 from MultiOrganDeformLib.models import DIGEST_ATTRIBUTE
 from pancreasnav.anatomy.vocabulary import ROLES, label_of
-from pancreasnav.scene.corrections import naming_of
-from pancreasnav.scene.module import Panel
-from pancreasnav.scene.results import Results
+from pancreasnav.scene.nodes.corrections import naming_of
+from pancreasnav.scene.nodes.results import Results
 from pancreasnav.scene.widgets import Action, ask_for_file, fill_choices
+from pancreasnav.scene.widgets.module import Panel
 
 
 class Tab(Panel):

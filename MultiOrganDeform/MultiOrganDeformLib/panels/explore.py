@@ -14,7 +14,7 @@ from MultiOrganDeformLib.panels.common import Tab, model_loader, offer_only_mode
 from MultiOrganDeformLib.panels.model_summary import summarise
 from pancreasnav.anatomy.vocabulary import label_of
 from pancreasnav.scene import views
-from pancreasnav.scene.job import Job
+from pancreasnav.scene.jobs.job import Job
 from pancreasnav.scene.widgets import Action, Message, ask_for_folder, fill_checks, fill_choices, ticks
 
 _MODES = (1, 2, 3)

@@ -10,12 +10,12 @@ from MultiOrganDeformLib.panels.common import Tab, TargetBox, model_loader, offe
 from MultiOrganDeformLib.panels.prediction_figures import show_figures
 from MultiOrganDeformLib.predicting import PREDICTION
 from pancreasnav.motion import METHODS
-from pancreasnav.scene.job import Job
-from pancreasnav.scene.load_button import LoadButton
-from pancreasnav.scene.name_table import NameTable
-from pancreasnav.scene.placement import dicom_files
-from pancreasnav.scene.watch import Watch
+from pancreasnav.scene.jobs.job import Job
+from pancreasnav.scene.nodes.placement import dicom_files
 from pancreasnav.scene.widgets import Action, Message, ask_for_folder, ask_where_to_save, fill_choices
+from pancreasnav.scene.widgets.load_button import LoadButton
+from pancreasnav.scene.widgets.name_table import NameTable
+from pancreasnav.scene.widgets.watch import Watch
 
 _PAUSE_IN_DRAWING_MS = 300
 

@@ -9,8 +9,8 @@ import slicer
 
 from pancreasnav.anatomy import Corrections
 from pancreasnav.anatomy.names import Naming, assign_roles
-from pancreasnav.scene.placement import reference_volume, to_vtk_matrix
-from pancreasnav.scene.segments import segments_in, term_of
+from pancreasnav.scene.nodes.placement import reference_volume, to_vtk_matrix
+from pancreasnav.scene.nodes.segments import segments_in, term_of
 
 _KIND = "PancreasNavCorrections"
 

@@ -12,8 +12,8 @@ from pancreasnav.anatomy import Anatomy, Corrections
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Grid, Image, Mask
 from pancreasnav.io.contents import Contents
-from pancreasnav.scene.corrections import corrections_of
-from pancreasnav.scene.placement import (
+from pancreasnav.scene.nodes.corrections import corrections_of
+from pancreasnav.scene.nodes.placement import (
     SIMULATED_ATTRIBUTE,
     rounded,
     scan_identity,
@@ -21,7 +21,7 @@ from pancreasnav.scene.placement import (
     world_frame,
     world_matrix,
 )
-from pancreasnav.scene.segments import REFERENCE_GEOMETRY, read_segments, segments_in, term_of
+from pancreasnav.scene.nodes.segments import REFERENCE_GEOMETRY, read_segments, segments_in, term_of
 
 _MOST_REMEMBERED = 6
 

@@ -14,6 +14,16 @@ _SEGMENTATION_EVENTS = (
     slicer.vtkSegmentation.SegmentRemoved,
     slicer.vtkSegmentation.SegmentModified,
 )
+_MARKUPS_EVENTS = (
+    slicer.vtkMRMLMarkupsNode.PointModifiedEvent,
+    slicer.vtkMRMLMarkupsNode.PointRemovedEvent,
+    slicer.vtkMRMLMarkupsNode.PointPositionDefinedEvent,
+)
+_EVENTS = {
+    "vtkMRMLNode": _NODE_EVENTS,
+    "vtkMRMLSegmentationNode": _SEGMENTATION_EVENTS,
+    "vtkMRMLMarkupsNode": _MARKUPS_EVENTS,
+}
 
 
 class Watch:
@@ -31,7 +41,9 @@ class Watch:
         self._observations = [
             (node, node.AddObserver(event, self.notice))
             for node in set(filter(None, nodes))
-            for event in _NODE_EVENTS + (_SEGMENTATION_EVENTS if node.IsA("vtkMRMLSegmentationNode") else ())
+            for kind, events in _EVENTS.items()
+            if node.IsA(kind)
+            for event in events
         ]
 
     def notice(self, *_event: object) -> None:

@@ -7,10 +7,10 @@ import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic, ScriptedLoadableModuleWidget
 from slicer.util import VTKObservationMixin
 
-from pancreasnav.scene.job import cancel_all
-from pancreasnav.scene.reading import forget_readings
-from pancreasnav.scene.watch import Watch
+from pancreasnav.scene.jobs.job import cancel_all
+from pancreasnav.scene.nodes.reading import forget_readings
 from pancreasnav.scene.widgets import Action, Message
+from pancreasnav.scene.widgets.watch import Watch
 
 
 class ModuleLogic(ScriptedLoadableModuleLogic):

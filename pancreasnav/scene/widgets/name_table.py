@@ -12,7 +12,7 @@ from slicer.i18n import tr as _
 from pancreasnav.anatomy import Corrections
 from pancreasnav.anatomy.names import Naming
 from pancreasnav.anatomy.vocabulary import ROLES, label_of
-from pancreasnav.scene.corrections import (
+from pancreasnav.scene.nodes.corrections import (
     corrections_of,
     geometry_of,
     naming_of,
@@ -54,7 +54,7 @@ class NameTable:
         layout = placeholder.layout() or qt.QVBoxLayout(placeholder)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(self.box)
-        self.box.collapsed = True
+        self.box.flat = self.box.collapsed = True
         self.scale.connect("valueChanged(double)", lambda scale: self._correct(scale=scale))
         self.flip.connect("activated(int)", lambda index: self._correct(flip=_FLIPS[index]))
         self.trust.connect("clicked(bool)", lambda trusted: self._correct(trust_geometry=trusted))

@@ -16,7 +16,7 @@ from pancreasnav.geometry.polydata import from_polydata, run_filter
 from pancreasnav.io.closing import closed
 from pancreasnav.io.runs import Runs, runs_of
 from pancreasnav.io.terminology import terminology_words
-from pancreasnav.scene.placement import to_array
+from pancreasnav.scene.nodes.placement import to_array
 
 LABELMAP, CLOSED_SURFACE = "Binary labelmap", "Closed surface"
 REFERENCE_GEOMETRY = "Reference image geometry"

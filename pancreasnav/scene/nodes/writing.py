@@ -17,10 +17,10 @@ from pancreasnav.anatomy.vocabulary import colour_of
 from pancreasnav.geometry import Grid, Image, Mask, Surface
 from pancreasnav.geometry.polydata import to_polydata
 from pancreasnav.io.contents import Contents
-from pancreasnav.scene.colours import SERIES_COLOURS, Colour
-from pancreasnav.scene.placement import SIMULATED_ATTRIBUTE, set_scan_identity, to_vtk_matrix
-from pancreasnav.scene.segments import CLOSED_SURFACE, LABELMAP, REFERENCE_GEOMETRY
-from pancreasnav.scene.tasks import contents_from
+from pancreasnav.scene.jobs.tasks import contents_from
+from pancreasnav.scene.nodes.colours import SERIES_COLOURS, Colour
+from pancreasnav.scene.nodes.placement import SIMULATED_ATTRIBUTE, set_scan_identity, to_vtk_matrix
+from pancreasnav.scene.nodes.segments import CLOSED_SURFACE, LABELMAP, REFERENCE_GEOMETRY
 
 
 def add_node(class_name: str, name: str) -> Any:

@@ -1,0 +1,1 @@
+"""MRML nodes in and out. Nothing here needs Qt or the application."""

@@ -1,0 +1,71 @@
+"""Filling tables, lists and combo boxes without setting off their signals."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import qt
+
+from pancreasnav.scene.nodes.writing import cell_text
+
+
+def fill_table(
+    table: Any, columns: Sequence[str], rows: Iterable[Sequence[object]], most_rows: int = 8
+) -> None:
+    """Make a QTableWidget show these read-only rows, as tall as they need up to `most_rows`."""
+    rows = list(rows)
+    blocked = table.blockSignals(True)
+    table.clear()
+    table.columnCount, table.rowCount = len(columns), len(rows)
+    table.setHorizontalHeaderLabels(list(columns))
+    for row, cells in enumerate(rows):
+        for column, cell in enumerate(cells):
+            item = qt.QTableWidgetItem(cell_text(cell))
+            if isinstance(cell, Real):
+                item.setTextAlignment(qt.Qt.AlignRight | qt.Qt.AlignVCenter)
+            table.setItem(row, column, item)
+    table.blockSignals(blocked)
+    table.editTriggers = qt.QAbstractItemView.NoEditTriggers
+    table.selectionBehavior = qt.QAbstractItemView.SelectRows
+    table.selectionMode = qt.QAbstractItemView.SingleSelection
+    table.wordWrap = False
+    table.verticalHeader().hide()
+    table.verticalHeader().defaultSectionSize = row_height = table.fontMetrics().height() + 8
+    table.resizeColumnsToContents()
+    table.horizontalHeader().stretchLastSection = True
+    table.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Fixed)
+    spare = table.horizontalScrollBar().sizeHint.height()
+    table.setFixedHeight(
+        table.horizontalHeader().sizeHint.height() + min(len(rows), most_rows) * row_height + spare
+    )
+
+
+def fill_checks(items: Any, labels: Mapping[str, str], unticked: Collection[str]) -> None:
+    """Make a QListWidget show a tick box for each key, as tall as up to eight of them need."""
+    blocked = items.blockSignals(True)
+    if [items.item(row).data(qt.Qt.UserRole) for row in range(items.count)] != list(labels):
+        items.clear()
+        for key in labels:
+            items.addItem("")
+            items.item(items.count - 1).setData(qt.Qt.UserRole, key)
+    for row, (key, label) in enumerate(labels.items()):
+        items.item(row).setText(label)
+        items.item(row).setCheckState(qt.Qt.Unchecked if key in unticked else qt.Qt.Checked)
+    items.blockSignals(blocked)
+    items.setFixedHeight(min(len(labels), 8) * max(items.sizeHintForRow(0), 0) + 2 * items.frameWidth + 2)
+
+
+def ticks(items: Any) -> dict[str, bool]:
+    rows = [items.item(row) for row in range(items.count)]
+    return {item.data(qt.Qt.UserRole): item.checkState() == qt.Qt.Checked for item in rows}
+
+
+def fill_choices(box: Any, labels: Mapping[str, str], current: str) -> None:
+    """Make a QComboBox offer these keys under their labels; `box.currentData` is the chosen key."""
+    blocked = box.blockSignals(True)
+    if [(box.itemData(row), box.itemText(row)) for row in range(box.count)] != list(labels.items()):
+        box.clear()
+        for key, label in labels.items():
+            box.addItem(label, key)
+    box.currentIndex = box.findData(current)
+    box.blockSignals(blocked)

@@ -1,0 +1,75 @@
+"""Notes in the panel, where other modules would open a pop-up."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import qt
+from slicer.i18n import tr as _
+
+from pancreasnav.errors import InputError
+from pancreasnav.scene.jobs.job import Cancelled
+
+Text = str | Iterable[str]
+_BLUE, _GREEN, _AMBER, _RED = "0, 114, 178", "0, 158, 115", "230, 159, 0", "213, 50, 40"
+_COMMAND_LINE_REMEDY = re.compile(r"--(?:name|scale|flip|trust-geometry)\b.*?\((?:in Python, )?\w+=[^)]*\)")
+
+
+class Message:
+    """A label as a coloured note that takes no room when it has nothing to say. Its text is never markup."""
+
+    def __init__(self, label: Any) -> None:
+        self.label = label
+        label.textFormat = qt.Qt.PlainText
+        label.wordWrap = True
+        label.textInteractionFlags = qt.Qt.TextSelectableByMouse
+        label.setSizePolicy(text_policy())
+        self.clear()
+
+    @property
+    def text(self) -> str:
+        return self.label.text
+
+    def clear(self) -> None:
+        self._show("", _BLUE)
+
+    def info(self, text: Text) -> None:
+        self._show(text, _BLUE)
+
+    def success(self, text: Text) -> None:
+        self._show(text, _GREEN)
+
+    def warning(self, text: Text) -> None:
+        self._show(text, _AMBER)
+
+    def error(self, text: Text) -> None:
+        self._show(text, _RED)
+
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        """Show a refusal here. A fault of ours is shown too, and goes on to the log."""
+        try:
+            yield
+        except Cancelled as cancelled:
+            self.info(str(cancelled))
+        except InputError as refusal:
+            self.error(str(refusal))
+        except Exception:
+            self.error(_("PancreasNav failed unexpectedly. Slicer's error log has the details to report."))
+            raise
+
+    def _show(self, text: Text, colour: str) -> None:
+        joined = text if isinstance(text, str) else "\n".join(text)
+        self.label.text = _COMMAND_LINE_REMEDY.sub(_("the settings under “Names and geometry”"), joined)
+        self.label.visible = bool(joined)
+        self.label.styleSheet = (
+            f"QLabel {{ background: rgba({colour}, 36); border-left: 3px solid rgb({colour}); padding: 5px }}"
+        )
+
+
+def text_policy() -> Any:
+    """Wrapped text takes the panel's width, and a long path in it does not widen the panel."""
+    policy = qt.QSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)
+    policy.setHeightForWidth(True)
+    return policy
