@@ -1,0 +1,1 @@
+"""The EUS Planner module: its logic, its panels and what they draw."""

@@ -1,0 +1,1 @@
+"""What the module draws in its three views."""

@@ -1,0 +1,93 @@
+"""The three views together. They exist from the first time that there is something to show."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import slicer
+from slicer.i18n import tr as _
+
+from EUSPlannerLib import layout
+from EUSPlannerLib.display.drawing import Drawing
+from EUSPlannerLib.display.patient_view import PatientView
+from EUSPlannerLib.display.plane_view import PlaneView
+from EUSPlannerLib.display.scratch import Scratch
+from pancreasnav.eus import Probe
+
+
+class Screen:
+    """The shown panel sets `on_wall_click` and `on_image_click`."""
+
+    def __init__(self) -> None:
+        self.scratch = Scratch()
+        self.on_wall_click: Callable[[int, int], None] | None = None
+        self.on_image_click: Callable[[np.ndarray], None] | None = None
+        self._earlier_layout: int | None = None
+        self._lent = False
+
+    @cached_property
+    def patient(self) -> PatientView:
+        return PatientView(self.scratch, lambda x, y: self.on_wall_click and self.on_wall_click(x, y))
+
+    @cached_property
+    def ultrasound(self) -> PlaneView:
+        return PlaneView(
+            layout.ULTRASOUND_VIEW, lambda point: self.on_image_click and self.on_image_click(point)
+        )
+
+    @cached_property
+    def ct(self) -> PlaneView:
+        return PlaneView(layout.CT_VIEW)
+
+    @property
+    def is_open(self) -> bool:
+        return self._earlier_layout is not None
+
+    def open(self, insist: bool = False) -> None:
+        """Switch to the module's layout. A user who has since chosen another is overruled only if `insist`."""
+        manager = slicer.app.layoutManager()
+        mouse = slicer.app.applicationLogic().GetInteractionNode()
+        if self._lent and mouse.GetCurrentInteractionMode() != mouse.Place:
+            self._lent, insist = False, True
+        if not self.is_open or (insist and not layout.is_shown()):
+            usual = slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView
+            self._earlier_layout = usual if layout.is_shown() else manager.layout
+            layout.register_layout()
+            layout.keep_segmentations_out()
+            manager.setLayout(layout.LAYOUT_ID)
+            self.patient.dress()
+        layout.keep_segmentations_out()
+
+    def lend(self) -> None:
+        """Give the user's own views back while a point is being placed in them."""
+        if self.is_open and layout.is_shown():
+            self._lent = True
+            slicer.app.layoutManager().setLayout(self._earlier_layout)
+
+    def close(self) -> None:
+        if self._earlier_layout is None:
+            return
+        self.blank()
+        if layout.is_shown():
+            slicer.app.layoutManager().setLayout(self._earlier_layout)
+        layout.let_segmentations_in()
+        self._earlier_layout = None
+
+    def blank(self, caption: str = "", look: str = "plain") -> None:
+        if self.is_open:
+            self.patient.blank()
+            self.patient.caption.show(caption, look)
+            self.ultrasound.blank()
+            self.ct.blank()
+
+    def show_ct(self, ct: Any, pose: np.ndarray, probe: Probe, corners: np.ndarray, drawing: Drawing) -> None:
+        self.ct.show(ct, pose, corners, probe.outline())
+        self.ct.draw(drawing)
+        self.ct.caption.show(_("CT in the probe's plane") if ct else _("Choose a CT to see it in this plane"))
+
+    def remove(self) -> None:
+        for name in ("patient", "ultrasound", "ct"):
+            if view := vars(self).pop(name, None):
+                view.remove()
+        self.scratch.clear()

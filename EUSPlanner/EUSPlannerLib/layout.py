@@ -1,0 +1,62 @@
+"""The module's layout: the patient in 3D, beside the ultrasound and the CT in the same plane."""
+
+from typing import Any
+
+import slicer
+
+LAYOUT_ID = 7311
+PATIENT_VIEW, ULTRASOUND_VIEW, CT_VIEW = "EUSPatient", "EUSImage", "EUSCT"
+VIEW_IDS = {
+    PATIENT_VIEW: f"vtkMRMLViewNode{PATIENT_VIEW}",
+    ULTRASOUND_VIEW: f"vtkMRMLSliceNode{ULTRASOUND_VIEW}",
+    CT_VIEW: f"vtkMRMLSliceNode{CT_VIEW}",
+}
+_KEPT_OUT = "EUSPlanner.KeptOut"
+
+
+def _view(node_class: str, name: str, label: str, group: int) -> str:
+    return f"""<view class="{node_class}" singletontag="{name}">
+        <property name="viewlabel" action="default">{label}</property>
+        <property name="viewcolor" action="default">#8fa3b8</property>
+        <property name="viewgroup" action="default">{group}</property></view>"""
+
+
+_DESCRIPTION = f"""<layout type="horizontal" split="true">
+    <item splitSize="520">{_view("vtkMRMLViewNode", PATIENT_VIEW, "3D", LAYOUT_ID)}</item>
+    <item splitSize="480"><layout type="vertical">
+        <item>{_view("vtkMRMLSliceNode", ULTRASOUND_VIEW, "EUS", LAYOUT_ID + 1)}</item>
+        <item>{_view("vtkMRMLSliceNode", CT_VIEW, "CT", LAYOUT_ID + 2)}</item>
+    </layout></item></layout>"""
+
+
+def register_layout() -> None:
+    """Called at start-up, so that a saved scene finds its layout before the module is opened."""
+    if manager := slicer.app.layoutManager():
+        node = manager.layoutLogic().GetLayoutNode()
+        if not node.IsLayoutDescription(LAYOUT_ID):
+            node.AddLayoutDescription(LAYOUT_ID, _DESCRIPTION)
+
+
+def is_shown() -> bool:
+    return slicer.app.layoutManager().layout == LAYOUT_ID
+
+
+def keep_segmentations_out() -> None:
+    """Whole organs would hide the map in 3D, and fill the sector on the CT."""
+    views = slicer.util.getNodesByClass("vtkMRMLAbstractViewNode")
+    others = [view.GetID() for view in views if view.GetID() not in VIEW_IDS.values()]
+    for display in _segmentation_displays():
+        if not display.GetNumberOfViewNodeIDs():
+            display.SetAttribute(_KEPT_OUT, "true")
+            display.SetViewNodeIDs(others)
+
+
+def let_segmentations_in() -> None:
+    for display in _segmentation_displays():
+        if display.GetAttribute(_KEPT_OUT):
+            display.RemoveAttribute(_KEPT_OUT)
+            display.RemoveAllViewNodeIDs()
+
+
+def _segmentation_displays() -> list[Any]:
+    return slicer.util.getNodesByClass("vtkMRMLSegmentationDisplayNode")

@@ -1,0 +1,218 @@
+"""Planning, registration and practice, from the parameter node to nodes. It needs no panel."""
+
+import hashlib
+import json
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from slicer.i18n import tr as _
+
+from EUSPlannerLib import sources, tasks
+from EUSPlannerLib.frames import SceneFrame
+from EUSPlannerLib.outcome import Outcome
+from EUSPlannerLib.parameters import (
+    EUSPlannerParameters,
+    plan_inputs,
+    plan_settings,
+    probe_of,
+    registration_settings,
+    target_of,
+)
+from EUSPlannerLib.patient import Patient, prepare
+from EUSPlannerLib.session import Session
+from EUSPlannerLib.stored_plan import StoredPlan
+from pancreasnav import eus
+from pancreasnav.anatomy import Anatomy
+from pancreasnav.anatomy.vocabulary import label_of
+from pancreasnav.errors import InputError
+from pancreasnav.eus.planning.describing import place
+from pancreasnav.scene.jobs.job import Job
+from pancreasnav.scene.widgets.module import ModuleLogic
+from pancreasnav.scene.nodes.reading import anatomy_of, fingerprint
+from pancreasnav.scene.samples import add_phantom
+
+_PRACTICE_LANDMARKS = 5
+
+
+class EUSPlannerLogic(ModuleLogic):
+    """`stored` holds the plan's nodes, `procedure` the real frames, and `practice` the simulated ones."""
+
+    parameters_class = EUSPlannerParameters
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stored = StoredPlan()
+        self.procedure = Session("EUS registration")
+        self.practice = Session("EUS practice", _("Practice: "))
+        self._prepared: dict[str, Patient] = {}
+        self._parameters: Any = None
+
+    @property
+    def parameters(self) -> Any:
+        if self._parameters is None or self._parameters.parameterNode.GetScene() is None:
+            self._parameters = self.getParameterNode()
+        return self._parameters
+
+    @property
+    def patient(self) -> Patient | None:
+        """The chosen segmentation as it is now, or None until it has been prepared."""
+        return self._prepared.get(fingerprint(self.parameters.segmentation))
+
+    def checked_target(self) -> str | list[float]:
+        target = target_of(self.parameters)
+        if isinstance(target, str) and target not in self._anatomy():
+            raise InputError(_("The segmentation has no {}. Choose another target.").format(label_of(target)))
+        return target
+
+    def start_preparing(self) -> Job:
+        anatomy, key = self._anatomy(), fingerprint(self.parameters.segmentation)
+
+        def keep(patient: Patient) -> Patient:
+            self._prepared = {key: patient}
+            return patient
+
+        return Job(partial(prepare, anatomy, probe_of(self.parameters)), then=keep)
+
+    def start_sample(self) -> Job:
+        return Job(tasks.make_sample, then=self._add_sample)
+
+    def start_plan(self) -> Job:
+        parameters, inputs = self.parameters, self._plan_inputs()
+
+        def keep(made: tasks.MappedPlan) -> StoredPlan:
+            self.stored.store(made, inputs)
+            return self.stored
+
+        task = partial(tasks.make_plan, self._anatomy(), self.checked_target(), plan_settings(parameters))
+        return Job(task, then=keep)
+
+    def plan(self) -> StoredPlan:
+        return self.start_plan().wait()
+
+    def plan_changes(self) -> list[str]:
+        """The inputs that differ from those of the stored plan, which is out of date if there are any."""
+        earlier = self.stored.results.data.get("inputs", {})
+        return [name for name, value in self._plan_inputs().items() if earlier.get(name) != value]
+
+    def start_export(self, folder: str | Path, report: bool = True) -> Job:
+        if self.stored.plan is None or self.plan_changes():
+            raise InputError(_("There is no plan for the present inputs. Plan first."))
+        return Job(partial(tasks.export_plan, self.stored.plan, self._anatomy(), Path(folder), report))
+
+    def add_frame(self, source: Any, index: int = 0, **calibration: Any) -> SceneFrame:
+        """`source` is a file, a `Recording` or a volume node; `calibration` is as for `SceneFrame.calibrate`."""
+        if isinstance(source, str | Path):
+            source = sources.Recording(source)
+        pixels, facts = (
+            source.picture(index) if isinstance(source, sources.Recording) else sources.of_volume(source)
+        )
+        return self.procedure.add(pixels, replace(facts, **calibration))
+
+    def practise(
+        self, view: eus.View | None = None, seed: int | None = None, tracked: bool = False
+    ) -> SceneFrame:
+        """A simulated frame near this view, or at a random place. Unless `tracked`, it starts a new exercise."""
+        parameters, rng = self.parameters, np.random.default_rng(seed)
+        scanner, tracking = self._ready().scanner(probe_of(parameters)), registration_settings(parameters)
+        if view is None:
+            pose = scanner.random_pose(rng, _PRACTICE_LANDMARKS)
+        else:
+            pose = eus.missed(view.pose, rng, parameters.hand_mm, parameters.hand_degrees)
+        picture = sources.of_simulation(
+            scanner.picture(pose, seed=int(rng.integers(2**31))),
+            pose=eus.missed(pose, rng, tracking.tracking_mm, tracking.tracking_degrees) if tracked else pose,
+            true_pose=pose,
+            made_from=self._simulation_key(),
+            place=place(scanner.wall, scanner.wall.nearest(pose[:3, 3])),
+        )
+        if not tracked:
+            self.practice.results.clear()
+        return self.practice.add(*picture)
+
+    def register(self, session: Session | None = None) -> eus.Fit:
+        """Fit the session's clicks, and bring its transform nodes up to date."""
+        session = session or self.procedure
+        try:
+            if not session.frames:
+                raise InputError(_("There is no ultrasound frame. Add one first."))
+            anatomy = self._ready().anatomy
+            inputs = self._registration_inputs(session)
+            if session.outcome is None or inputs != session.outcome.inputs or inputs != session.published:
+                session.publish(self._fit(anatomy, session.together, inputs))
+        except InputError:
+            session.publish(None)
+            raise
+        assert session.outcome is not None
+        return session.outcome.fit
+
+    def withdraw_stale(self) -> None:
+        """Remove transforms whose inputs have changed, and frames simulated for another patient or probe."""
+        for session in (self.procedure, self.practice):
+            try:
+                for frame in session.frames:
+                    if frame.facts.made_from not in (None, self._simulation_key()):
+                        session.remove(frame)
+                is_stale = session.published not in (None, self._registration_inputs(session))
+            except InputError:
+                is_stale = True
+            if is_stale:
+                session.publish(None)
+
+    def _fit(self, anatomy: Anatomy, frames: list[SceneFrame], inputs: str) -> Outcome:
+        parameters = self.parameters
+        landmarks = {frame.number: frame.landmarks() for frame in frames}
+        fit = eus.register(
+            anatomy,
+            landmarks.values(),
+            self.checked_target(),
+            method=parameters.method.value,
+            station=parameters.station.value or None,
+            settings=registration_settings(parameters),
+            reference=next((frame.facts.true_pose for frame in frames if len(landmarks[frame.number])), None),
+        )
+        rows = {f.number: [row for row, click in enumerate(f.clicks) if click.used] for f in frames}
+        return Outcome(fit, landmarks, rows, inputs)
+
+    def _registration_inputs(self, session: Session) -> str:
+        parameters = self.parameters
+        inputs = [
+            fingerprint(parameters.segmentation),
+            target_of(parameters),
+            registration_settings(parameters),
+        ]
+        inputs += [parameters.method.value, parameters.station.value]
+        for frame in session.together:
+            clicks = [(click.structure, click.point.round(3).tolist(), click.used) for click in frame.clicks]
+            inputs += [frame.number, frame.facts, clicks]
+        return hashlib.sha256(json.dumps(inputs, default=vars).encode()).hexdigest()
+
+    def _plan_inputs(self) -> dict[str, Any]:
+        return {"segmentation": fingerprint(self.parameters.segmentation), **plan_inputs(self.parameters)}
+
+    def _simulation_key(self) -> str:
+        parameters = self.parameters
+        return f"{fingerprint(parameters.segmentation)} {parameters.angle_degrees:g} {parameters.depth_mm:g}"
+
+    def _anatomy(self) -> Anatomy:
+        if self.parameters.segmentation is None:
+            raise InputError(_("Choose a segmentation."))
+        anatomy = anatomy_of(self.parameters.segmentation)
+        return self.patient.anatomy if self.patient else anatomy
+
+    def _ready(self) -> Patient:
+        return self.patient or self.start_preparing().wait()
+
+    def _add_sample(self, sample: tasks.Sample) -> None:
+        nodes, parameters, probe = add_phantom((sample.anatomy, sample.ct)), self.parameters, eus.Probe()
+        parameters.segmentation, parameters.ct, parameters.target = nodes["segmentation"], nodes["ct"], "gtv"
+        parameters.angle_degrees, parameters.depth_mm = probe.angle_degrees, probe.depth_mm
+        self.withdraw_stale()
+        if not self.procedure.frames:
+            frame = self.procedure.add(
+                *sources.of_simulation(sample.picture, made_from=self._simulation_key())
+            )
+            for structure, point in zip(sample.clicks.structures, sample.clicks.points, strict=True):
+                frame.click(structure, point)

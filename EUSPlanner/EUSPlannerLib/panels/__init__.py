@@ -1,0 +1,1 @@
+"""The panels. They read and write the parameter node, and call the logic."""

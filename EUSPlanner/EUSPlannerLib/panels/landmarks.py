@@ -1,0 +1,112 @@
+"""The structure to click next, and the table of a frame's clicks."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import qt
+from slicer.i18n import tr as _
+
+from EUSPlannerLib.frames import SceneFrame
+from EUSPlannerLib.panels.base import offer, quietly, title_of
+from pancreasnav.anatomy import Anatomy
+from pancreasnav.anatomy.vocabulary import colour_of, kind_of
+from pancreasnav.eus import FittedLandmark, landmark_names
+
+_USE, _STRUCTURE, _RESIDUAL, _REMOVE = range(4)
+_KINDS = ("vessel", "point", "organ", "other")
+_MOST_LIST_ROWS, _MOST_TABLE_ROWS = 9, 8
+
+
+class StructureList:
+    def __init__(self, widget: Any) -> None:
+        self._widget = widget
+        self.names: list[str] = []
+        widget.iconSize = qt.QSize(9, 9)
+
+    @property
+    def chosen(self) -> str | None:
+        rows = self._widget.selectionModel().selectedRows()
+        return self.names[rows[0].row()] if rows else None
+
+    def choose(self, name: str) -> None:
+        self._widget.currentRow = self.names.index(name)
+
+    def show(self, anatomy: Anatomy) -> None:
+        """Vessels and ducts come first: they fix a pose best."""
+        names = sorted(
+            landmark_names(anatomy), key=lambda name: (_KINDS.index(kind_of(name)), title_of(name))
+        )
+        widget = self._widget
+        if names != self.names:
+            self.names = names
+            widget.clear()
+            for name in names:
+                swatch = qt.QPixmap(9, 9)
+                swatch.fill(qt.QColor.fromRgbF(*colour_of(name)))
+                widget.addItem(qt.QListWidgetItem(qt.QIcon(swatch), title_of(name)))
+        widget.doItemsLayout()
+        last = widget.visualItemRect(widget.item(len(names) - 1))
+        first = widget.visualItemRect(widget.item(0))
+        widget.setFixedHeight(min(last.bottom() - first.top(), _MOST_LIST_ROWS * (first.height() + 2)) + 8)
+
+
+class ClickTable:
+    """Edits go straight to the frame's markups, whose events bring them back here."""
+
+    def __init__(self, table: Any, frame: Callable[[], SceneFrame]) -> None:
+        self.table, self._frame = table, frame
+        table.verticalHeader().hide()
+        table.verticalHeader().defaultSectionSize = table.fontMetrics().height() + 8
+        table.horizontalHeader().setSectionResizeMode(qt.QHeaderView.ResizeToContents)
+        table.horizontalHeader().setSectionResizeMode(_STRUCTURE, qt.QHeaderView.Stretch)
+        table.connect("cellChanged(int,int)", self._tick)
+        table.connect("cellClicked(int,int)", self._remove)
+
+    def show(self, names: list[str], fitted: dict[int, FittedLandmark]) -> None:
+        table, clicks = self.table, self._frame().clicks
+        with quietly(table):
+            earlier, table.rowCount = table.rowCount, len(clicks)
+            for row in range(earlier, len(clicks)):
+                self._add_row(row)
+            for row, click in enumerate(clicks):
+                table.item(row, _USE).setCheckState(qt.Qt.Checked if click.used else qt.Qt.Unchecked)
+                choices = names if click.structure in names else [*names, click.structure]
+                offer(table.cellWidget(row, _STRUCTURE), [(title_of(n), n) for n in choices], click.structure)
+                _show_residual(table.item(row, _RESIDUAL), fitted.get(row), click.used)
+        rows = min(len(clicks), _MOST_TABLE_ROWS) * table.verticalHeader().defaultSectionSize
+        table.setFixedHeight(table.horizontalHeader().sizeHint.height() + rows + 2 * table.frameWidth)
+        table.visible = bool(clicks)
+
+    def _add_row(self, row: int) -> None:
+        for column, text in ((_USE, str(row + 1)), (_RESIDUAL, ""), (_REMOVE, "✕")):
+            self.table.setItem(row, column, qt.QTableWidgetItem(text))
+            self.table.item(row, column).setTextAlignment(qt.Qt.AlignCenter)
+        self.table.item(row, _REMOVE).setToolTip(_("Remove this click."))
+        box = qt.QComboBox()
+        box.frame = False
+        box.connect("activated(int)", partial(self._relabel, row))
+        self.table.setCellWidget(row, _STRUCTURE, box)
+
+    def _tick(self, row: int, column: int) -> None:
+        used = self.table.item(row, _USE).checkState() == qt.Qt.Checked
+        self._frame().markups.SetNthControlPointSelected(row, used)
+
+    def _relabel(self, row: int, index: int) -> None:
+        self._frame().markups.SetNthControlPointLabel(
+            row, self.table.cellWidget(row, _STRUCTURE).itemData(index)
+        )
+
+    def _remove(self, row: int, column: int) -> None:
+        if column == _REMOVE:
+            self._frame().markups.RemoveNthControlPoint(row)
+            self.table.clearSelection()
+
+
+def _show_residual(item: Any, landmark: FittedLandmark | None, used: bool) -> None:
+    suspect = landmark is not None and landmark.suspect
+    if landmark is None:
+        item.setText("–" if used else _("left out"))
+    else:
+        item.setText((_("{:.1f} mm: check") if suspect else _("{:.1f} mm")).format(landmark.residual_mm))
+    item.setBackground(qt.QBrush(qt.QColor(213, 50, 40, 70 if suspect else 0)))

@@ -1,0 +1,104 @@
+"""The inputs that all three tabs share."""
+
+import slicer
+from slicer.i18n import tr as _
+
+from EUSPlannerLib.panels.base import PlaceButton, ScreenPanel, offer, title_of
+from EUSPlannerLib.parameters import POINT_TARGET
+from pancreasnav.eus import PROBES
+from pancreasnav.scene.widgets.load_button import LoadButton
+from pancreasnav.scene.widgets.name_table import NameTable
+from pancreasnav.scene.nodes.placement import reference_volume
+from pancreasnav.scene.nodes.reading import anatomy_of, fingerprint
+from pancreasnav.scene.widgets import Action
+
+
+class PatientPanel(ScreenPanel):
+    ui_file = "Patient.ui"
+
+    def setup(self) -> None:
+        ui = self.ui
+        self.sample = Action(ui.sampleButton, self.logic.start_sample, self.module.refresh)
+        self.load = LoadButton(ui.loadButton, lambda node: self.parameters.setValue("segmentation", node))
+        self.read = Action(ui.readButton, self.logic.start_preparing, self.module.refresh)
+        self.names = NameTable(ui.namesPlace)
+        self.point = PlaceButton(self, ui.pointButton, "target_point", _("EUS target point"), several=False)
+        ui.targetBox.connect("activated(int)", self._choose_target)
+        ui.angleBox.connect("activated(int)", self._choose_angle)
+        self.reset()
+
+    def reset(self) -> None:
+        self._started, self._segmentation = "", None
+
+    def refresh(self) -> None:
+        ui, parameters = self.ui, self.parameters
+        self._follow_segmentation()
+        angles = sorted({parameters.angle_degrees, *(probe.angle_degrees for probe in PROBES.values())})
+        offer(
+            ui.angleBox,
+            [(_("{:g}° sector").format(angle), angle) for angle in angles],
+            parameters.angle_degrees,
+        )
+        frames = [*self.logic.procedure.frames, *self.logic.practice.frames]
+        hidden = tuple(frame.image.GetID() for frame in frames)
+        if tuple(ui.ctSelector.sortFilterProxyModel().hiddenNodeIDs) != hidden:
+            ui.ctSelector.sortFilterProxyModel().hiddenNodeIDs = hidden
+        ui.pointButton.visible = parameters.target == POINT_TARGET
+        ui.readButton.visible = False
+        self.logic.withdraw_stale()
+        self.names.show_node(parameters.segmentation)
+        self._offer_targets()
+        self._read_segmentation()
+
+    def _follow_segmentation(self) -> None:
+        """Take the scene's only segmentation, and the CT that a segmentation was drawn on."""
+        parameters, found = self.parameters, slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+        if (
+            parameters.segmentation is None
+            and len(found) == 1
+            and found[0].GetSegmentation().GetNumberOfSegments()
+        ):
+            parameters.segmentation = found[0]
+        earlier, self._segmentation = self._segmentation, parameters.segmentation
+        if self._segmentation is not None and self._segmentation is not earlier:
+            own = reference_volume(self._segmentation)
+            is_anothers = earlier is not None and parameters.ct is reference_volume(earlier)
+            if parameters.ct is None or is_anothers:
+                parameters.ct = own
+
+    def _offer_targets(self) -> None:
+        parameters = self.parameters
+        anatomy = anatomy_of(parameters.segmentation) if parameters.segmentation else None
+        if anatomy and parameters.target in anatomy:
+            chosen = anatomy[parameters.target].name
+        elif anatomy and parameters.target != POINT_TARGET and "pancreas" in anatomy:
+            chosen = parameters.target = "pancreas"
+        else:
+            chosen = parameters.target
+        names = sorted(anatomy or (), key=lambda name: (name != "gtv", name != "pancreas", title_of(name)))
+        choices = [*((title_of(name), name) for name in names), (_("A point…"), POINT_TARGET)]
+        offer(self.ui.targetBox, choices, chosen)
+        self.ui.targetBox.enabled = anatomy is not None
+
+    def _read_segmentation(self) -> None:
+        """It starts by itself, once for each state of the segmentation; after Cancel, the button does it."""
+        node = self.parameters.segmentation
+        if node is None or self.logic.patient is not None:
+            self.read.cancel()
+            self.read.message.clear()
+            self._started = ""
+        elif self._started != fingerprint(node):
+            self._started = fingerprint(node)
+            self.read.start()
+            if self.read.job:
+                self.read.job.on_end.append(self.module.refresh)
+        else:
+            self.ui.readButton.visible = self.read.job is None
+
+    def _choose_target(self, index: int) -> None:
+        self.parameters.target = self.ui.targetBox.itemData(index)
+        if self.parameters.target == POINT_TARGET and self.parameters.target_point is None:
+            self.point.place()
+
+    def _choose_angle(self, index: int) -> None:
+        self.parameters.angle_degrees = self.ui.angleBox.itemData(index)

@@ -1,0 +1,112 @@
+"""The Practise tab: simulated frames whose true pose is known."""
+
+import numpy as np
+from slicer.i18n import tr as _
+
+from EUSPlannerLib.display import pictures
+from EUSPlannerLib.display.drawing import Drawing
+from EUSPlannerLib.frames import SceneFrame
+from EUSPlannerLib.panels.clicking import ClickingPanel
+from EUSPlannerLib.parameters import probe_of
+from EUSPlannerLib.session import Session
+from EUSPlannerLib.stored_plan import views_of
+from pancreasnav.errors import InputError
+from pancreasnav.eus import View
+from pancreasnav.scene.widgets import Action, Message
+
+_PLANNED, _RANDOM = 0, 1
+
+
+class PractisePanel(ClickingPanel):
+    ui_file = "Practise.ui"
+
+    @property
+    def session(self) -> Session:
+        return self.logic.practice
+
+    def setup(self) -> None:
+        super().setup()
+        ui = self.ui
+        self.new = Action(ui.newButton, self._new_frame)
+        self.second = Action(ui.secondButton, self._second_frame)
+        self.reveal = Action(ui.revealButton, self._reveal)
+        self.truth = Message(ui.truthLabel)
+        self._source = _PLANNED
+        ui.sourceBox.connect("activated(int)", lambda index: setattr(self, "_source", index))
+
+    def start_with_plan(self) -> None:
+        self._source = _PLANNED
+        self.new.start()
+
+    def refresh(self) -> None:
+        super().refresh()
+        ui, frame, planned = self.ui, self.session.current, bool(self._planned_views())
+        ui.sourceBox.model().item(_PLANNED).setEnabled(planned)
+        ui.sourceBox.currentIndex = self._source if planned else _RANDOM
+        self.new.require(
+            (self.parameters.segmentation, _("Choose a segmentation above, or load the sample patient.")),
+            (self.logic.patient, _("The segmentation is not read yet.")),
+        )
+        if frame is None:
+            return
+        ui.placeLabel.text = _("The probe is at: {}.").format(frame.facts.place)
+        ui.secondButton.visible, ui.frameBox.visible = (
+            len(self.session.frames) == 1,
+            len(self.session.frames) > 1,
+        )
+        ui.revealButton.visible = not self._revealed
+        self.reveal.require((self._revealed or self._outcome, _("Click three landmarks first.")))
+        self._show_truth()
+
+    def extra_marks(self, frame: SceneFrame) -> Drawing:
+        """The names of the landmarks that have not been clicked yet."""
+        if not self.parameters.hints or self.logic.patient is None:
+            return Drawing()
+        exact = self.logic.patient.scanner(probe_of(self.parameters)).landmarks(
+            np.array(frame.facts.true_pose)
+        )
+        clicks = np.array([click.point for click in frame.clicks]).reshape(-1, 1, 2)
+        taken = (np.linalg.norm(clicks - exact.points, axis=-1) < 2.5).any(axis=0)
+        return pictures.names_of(exact.without(*np.flatnonzero(taken)))
+
+    def true_pose(self, frame: SceneFrame) -> np.ndarray | None:
+        return np.array(frame.facts.true_pose) if self._revealed else None
+
+    @property
+    def _revealed(self) -> bool:
+        return self.session.results.data.get("revealed", False)
+
+    def _show_truth(self) -> None:
+        fit = self._outcome.fit if self._outcome and self._revealed else None
+        if fit is None or fit.true_error is None:
+            self.truth.clear()
+            return
+        text = _(
+            "True error: {:.1f} mm at the target, where {:.0f} mm was expected at most, and {:.1f} mm over the "
+            "image. The green fan is where the probe really was."
+        ).format(fit.true_error.target_mm, fit.p90_mm, fit.true_error.plane_mm)
+        as_promised = fit.true_error.target_mm <= fit.p90_mm and not fit.undetermined
+        (self.truth.success if as_promised else self.truth.warning)(text)
+
+    def _planned_views(self) -> tuple[View, ...]:
+        try:
+            choice = None if self.logic.plan_changes() else self.logic.stored.chosen
+        except InputError:
+            return ()
+        return () if choice is None else views_of(choice)
+
+    def _view(self, member: int) -> View | None:
+        views = self._planned_views() if self._source == _PLANNED else ()
+        return views[member] if member < len(views) else None
+
+    def _new_frame(self) -> None:
+        self.logic.practise(self._view(0))
+        self.module.refresh()
+
+    def _second_frame(self) -> None:
+        self.logic.practise(self._view(1), tracked=True)
+        self.module.refresh()
+
+    def _reveal(self) -> None:
+        self.session.results.update(revealed=True)
+        self.module.refresh()

@@ -1,0 +1,149 @@
+"""The Register tab: real frames, their calibration and their clicks."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from slicer.i18n import tr as _
+from slicer.util import arrayFromTransformMatrix
+
+from EUSPlannerLib.frames import SceneFrame
+from EUSPlannerLib.panels.base import quietly
+from EUSPlannerLib.panels.clicking import ClickingPanel
+from EUSPlannerLib.session import Session
+from EUSPlannerLib.sources import Recording
+from pancreasnav.errors import InputError
+from pancreasnav.io.tracking import read_image_to_probe
+from pancreasnav.scene.widgets import Action, ask_for_file
+
+_TIPS = (None, "left", "right")
+
+
+class RegisterPanel(ClickingPanel):
+    ui_file = "Register.ui"
+
+    @property
+    def session(self) -> Session:
+        return self.logic.procedure
+
+    def setup(self) -> None:
+        super().setup()
+        ui = self.ui
+        self.load = Action(ui.loadButton, self._ask_for_frame)
+        ui.removeButton.connect("clicked()", lambda: self._edit(self.session.remove))
+        ui.untrackButton.connect("clicked()", lambda: self._edit(SceneFrame.track, None))
+        ui.tipBox.connect("activated(int)", lambda index: self._edit(SceneFrame.calibrate, tip=_TIPS[index]))
+        ui.indexBox.connect("valueChanged(int)", lambda number: self._edit(self._turn_to, number - 1))
+        ui.poseSelector.connect("currentNodeChanged(vtkMRMLNode*)", self._copy_pose)
+        ui.volumeSelector.connect("currentNodeChanged(vtkMRMLNode*)", self._copy_volume)
+        for box in (ui.acrossBox, ui.downBox):
+            box.connect("valueChanged(double)", self._type_pixel_size)
+        for button, other in ((ui.transducerButton, ui.scaleButton), (ui.scaleButton, ui.transducerButton)):
+            button.connect("clicked()", lambda other=other: other.setChecked(False))
+            button.connect("toggled(bool)", self.module.refresh)
+
+    def reset(self) -> None:
+        super().reset()
+        self._recordings: dict[Any, tuple[Recording, int]] = {}
+        self._calibrating = False
+
+    def refresh(self) -> None:
+        if frame := self.session.current:
+            self._show_calibration(frame)
+        super().refresh()
+        if frame and (self.ui.transducerButton.checked or self.ui.scaleButton.checked):
+            self.screen.ultrasound.caption.show(self.prompt(frame), "warning")
+
+    def add_file(self, path: str | Path) -> None:
+        calibration = self.ui.plusPath.currentPath
+        try:
+            recording = Recording(path, read_image_to_probe(calibration) if calibration else None)
+        except InputError as refusal:
+            raise InputError(
+                str(refusal).replace("(--image-to-probe)", _("under “Tracked ultrasound”"))
+            ) from None
+        self._recordings[self._add(recording).image] = recording, 0
+
+    def prompt(self, frame: SceneFrame) -> str:
+        if self.ui.transducerButton.checked:
+            return _("Click the transducer, at the sector's apex")
+        if self.ui.scaleButton.checked:
+            return _("Click the sector's far edge, which is {:g} mm deep").format(self.parameters.depth_mm)
+        return super().prompt(frame)
+
+    def click_image(self, point: np.ndarray) -> None:
+        ui = self.ui
+        if ui.transducerButton.checked:
+            self._edit(SceneFrame.mark_transducer, point)
+        elif ui.scaleButton.checked:
+            self._edit(SceneFrame.mark_far_edge, point, self.parameters.depth_mm)
+        else:
+            super().click_image(point)
+        ui.transducerButton.checked = ui.scaleButton.checked = False
+
+    def _ask_for_frame(self) -> None:
+        if path := ask_for_file(_("Ultrasound frame")):
+            self.add_file(path)
+
+    def _add(self, source: Any) -> SceneFrame:
+        """A real frame takes the sample's place."""
+        frame = self.logic.add_frame(source)
+        for other in self.session.frames:
+            if other.facts.made_from is not None:
+                self.session.remove(other)
+        self.ui.transducerButton.checked = frame.facts.transducer is None
+        self.module.refresh()
+        return frame
+
+    def _show_calibration(self, frame: SceneFrame) -> None:
+        ui, facts = self.ui, frame.facts
+        recording, index = self._recordings.get(frame.image, (None, 0))
+        ui.indexBox.visible = recording is not None and recording.count > 1
+        ui.indexBox.enabled = not frame.clicks
+        ui.tipBox.currentIndex = _TIPS.index(facts.tip)
+        ui.scaleButton.enabled = facts.transducer is not None
+        ui.scaleButton.text = (
+            _("Click the far edge") if ui.scaleButton.enabled else _("Mark the transducer first")
+        )
+        ui.untrackButton.visible = frame.is_tracked
+        with quietly(ui.acrossBox, ui.downBox, ui.indexBox):
+            ui.acrossBox.value, ui.downBox.value = facts.pixel_mm or (0, 0)
+            ui.indexBox.maximum = recording.count if recording else 1
+            ui.indexBox.value = index + 1
+        calibrating = facts.transducer is None or facts.pixel_mm is None
+        if calibrating or (self._calibrating and not frame.missing):
+            self._calibrating, ui.calibrationGroup.collapsed = calibrating, not calibrating
+
+    def _edit(self, change: Any, *values: Any, **facts: Any) -> None:
+        self.load.message.clear()
+        with self.load.message.catching():
+            change(self.frame(), *values, **facts)
+        self.module.refresh()
+
+    def _turn_to(self, frame: SceneFrame, index: int) -> None:
+        recording, _earlier = self._recordings[frame.image]
+        frame.exchange(*recording.picture(index))
+        self._recordings[frame.image] = recording, index
+
+    def _type_pixel_size(self, typed: float) -> None:
+        """One figure serves for both axes until the other is given."""
+        sizes = [box.value or typed for box in (self.ui.acrossBox, self.ui.downBox)]
+        self._edit(SceneFrame.calibrate, pixel_mm=sizes if typed else None)
+
+    def _copy_pose(self, transform: Any) -> None:
+        if transform is not None:
+            self.ui.poseSelector.setCurrentNode(None)
+            self._edit(lambda frame: frame.track(_matrix_of(transform)))
+
+    def _copy_volume(self, volume: Any) -> None:
+        if volume is not None:
+            self.ui.volumeSelector.setCurrentNode(None)
+            self.load.message.clear()
+            with self.load.message.catching():
+                self._add(volume)
+
+
+def _matrix_of(transform: Any) -> np.ndarray:
+    if not transform.IsTransformToWorldLinear():
+        raise InputError(_("{} is not linear. Choose a rigid transform.").format(transform.GetName()))
+    return arrayFromTransformMatrix(transform, toWorld=True)

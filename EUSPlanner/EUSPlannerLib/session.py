@@ -1,0 +1,135 @@
+"""The frames of one procedure or one exercise, and the transforms that registering them gives."""
+
+from typing import Any
+
+import numpy as np
+import slicer
+from slicer.i18n import tr as _
+
+from EUSPlannerLib.frames import FrameFacts, SceneFrame
+from EUSPlannerLib.layout import ULTRASOUND_VIEW, VIEW_IDS
+from EUSPlannerLib.light_box import LIGHT_BOX
+from EUSPlannerLib.outcome import Outcome
+from pancreasnav.geometry import Image
+from pancreasnav.scene.nodes.results import Results, remove_node
+from pancreasnav.scene.nodes.writing import add_node, add_transform, add_volume, set_matrix
+
+
+class Session:
+    """All state is in the scene, except `outcome`, which takes a moment to compute again."""
+
+    def __init__(self, folder: str, prefix: str = "") -> None:
+        self.results, self._prefix = Results(folder), prefix
+        self.outcome: Outcome | None = None
+
+    @property
+    def frames(self) -> list[SceneFrame]:
+        made = (SceneFrame(self.results, number) for number in self._numbers)
+        return [frame for frame in made if frame.image and frame.markups]
+
+    @property
+    def current(self) -> SceneFrame | None:
+        """The frame that is shown, and that takes the clicks."""
+        frames = {frame.number: frame for frame in self.frames}
+        return frames.get(self.results.data.get("current", 0), next(reversed(frames.values()), None))
+
+    @current.setter
+    def current(self, frame: SceneFrame) -> None:
+        self.results.update(current=frame.number)
+
+    @property
+    def together(self) -> list[SceneFrame]:
+        """The frames of the present registration: all tracked ones, or an untracked one alone."""
+        current = self.current
+        if current is None or not current.is_tracked:
+            return [current] if current else []
+        return [
+            frame for frame in self.frames if frame.is_tracked and (frame == current or not frame.missing)
+        ]
+
+    @property
+    def tracker_node(self) -> Any:
+        """Tracker → patient, where tracked frames are registered."""
+        return self.results["transform 0"]
+
+    @property
+    def published(self) -> str | None:
+        """The inputs that the transform nodes were made from."""
+        return self.results.data.get("inputs")
+
+    def add(self, pixels: np.ndarray, facts: FrameFacts) -> SceneFrame:
+        """`pixels` are grey values [row, column]."""
+        number = max((frame.number for frame in self.frames), default=0) + 1
+        frame = SceneFrame(self.results, number)
+        with self.results.adding() as new:
+            if (light_box := self.results["light box"]) is None:
+                light_box = new["light box"] = add_transform(LIGHT_BOX, "EUS light box")
+                light_box.SetHideFromEditors(True)
+            image = add_volume(Image(pixels.T[..., None], np.eye(4)), self._prefix + frame.name)
+            image.GetDisplayNode().SetAutoWindowLevel(False)
+            image.GetDisplayNode().SetWindowLevelMinMax(0, max(float(pixels.max()), 1))
+            markups = _add_markups(self._prefix + _("{} clicks").format(frame.name))
+            for role, node in (("image", image), ("clicks", markups)):
+                node.SetAndObserveTransformNodeID(light_box.GetID())
+                new[f"{role} {number}"] = node
+            new.data = {f"frame {number}": facts.as_json(), "current": number}
+            new.data["numbers"] = sorted({*self._numbers, number})
+        try:
+            frame.calibrate()
+        except Exception:
+            self.remove(frame)
+            raise
+        return frame
+
+    def remove(self, frame: SceneFrame) -> None:
+        self.publish(None)
+        for node in (frame.image, frame.markups):
+            remove_node(node)
+        if not self.frames:
+            self.results.clear()
+
+    def publish(self, outcome: Outcome | None) -> None:
+        """Make the transform nodes say this, and take away any that it does not support."""
+        self.outcome, wanted = outcome, {}
+        if outcome is not None and not outcome.fit.undetermined:
+            wanted = {
+                number: (SceneFrame(self.results, number).name, pose)
+                for number, pose in outcome.poses.items()
+            }
+            if outcome.tracker_to_patient is not None:
+                wanted[0] = _("Tracker"), outcome.tracker_to_patient
+        if self.frames:
+            self.results.update(inputs=outcome and outcome.inputs)
+        doubt = _(" (ambiguous)") if outcome and outcome.ambiguous else ""
+        for number in (0, *self._numbers):
+            role = f"transform {number}"
+            if number in wanted:
+                source, pose = wanted[number]
+                self._set_transform(role, self._prefix + _("{} to patient").format(source) + doubt, pose)
+            elif node := self.results[role]:
+                remove_node(node)
+
+    def _set_transform(self, role: str, name: str, pose: np.ndarray) -> None:
+        if node := self.results[role]:
+            node.SetName(name)
+            set_matrix(node, pose)
+        else:
+            with self.results.adding() as new:
+                new[role] = add_transform(pose, name)
+
+    @property
+    def _numbers(self) -> list[int]:
+        return self.results.data.get("numbers", [])
+
+
+def _add_markups(name: str) -> Any:
+    markups = add_node("vtkMRMLMarkupsFiducialNode", name)
+    markups.CreateDefaultDisplayNodes()
+    display = markups.GetDisplayNode()
+    display.SetViewNodeIDs([VIEW_IDS[ULTRASOUND_VIEW]])
+    display.SetPointLabelsVisibility(False)
+    display.SetGlyphType(slicer.vtkMRMLMarkupsDisplayNode.Sphere3D)
+    display.SetGlyphScale(1.8)
+    display.SetSelectedColor(1, 1, 1)
+    display.SetColor(0.45, 0.45, 0.45)
+    return markups

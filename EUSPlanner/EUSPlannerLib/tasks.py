@@ -1,0 +1,70 @@
+"""Work for a child process. It runs without Slicer."""
+
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from pancreasnav import eus
+from pancreasnav.anatomy import Anatomy
+from pancreasnav.eus.tre import Target
+from pancreasnav.geometry import Image, Surface
+from pancreasnav.io.atomic import replacing_in
+from pancreasnav.io.plan import write_plan
+from pancreasnav.parallel import Progress
+from pancreasnav.scene.jobs.tasks import phantom_with_ct
+
+_SAMPLE_CANDIDATES = 8
+
+
+class MappedPlan(NamedTuple):
+    """`wall` is as fine as the segmentation; `places` holds the map's nearest place to each triangle."""
+
+    plan: eus.Plan
+    wall: Surface
+    places: np.ndarray
+
+
+class Sample(NamedTuple):
+    anatomy: Anatomy
+    ct: Image
+    picture: Image
+    clicks: eus.Frame
+
+
+def make_plan(
+    anatomy: Anatomy, target: Target, settings: eus.PlanSettings, executor: Executor, progress: Progress
+) -> MappedPlan:
+    plan = eus.plan(anatomy, target, settings=settings, executor=executor, progress=progress)
+    chart, surfaces, places = plan.map.wall, [], []
+    for organ in np.unique(chart.organs):
+        own = np.flatnonzero(chart.organs == organ)
+        surfaces.append(anatomy[str(organ)].surface)
+        places.append(own[KDTree(chart.surface.vertices[own]).query(surfaces[-1].triangle_centres)[1]])
+    firsts = np.cumsum([0, *(len(surface.vertices) for surface in surfaces)])
+    triangles = [surface.triangles + first for surface, first in zip(surfaces, firsts, strict=False)]
+    wall = Surface(np.vstack([surface.vertices for surface in surfaces]), np.vstack(triangles))
+    return MappedPlan(plan, wall, np.concatenate(places))
+
+
+def export_plan(plan: eus.Plan, anatomy: Anatomy, folder: Path, report: bool) -> Path:
+    with replacing_in(folder) as staging:
+        write_plan(plan, staging)
+        if report:
+            from pancreasnav.report.plan import plan_page
+
+            plan_page(plan, anatomy).save(staging / "plan.html")
+    return folder
+
+
+def make_sample() -> Sample:
+    """The phantom, with a frame that registers well and its landmarks clicked a millimetre off."""
+    anatomy, ct = phantom_with_ct()
+    scanner, rng = eus.Scanner(anatomy), np.random.default_rng(0)
+    poses = [scanner.random_pose(rng, at_least=6) for _ in range(_SAMPLE_CANDIDATES)]
+    pose = min(poses, key=lambda pose: eus.register(anatomy, scanner.landmarks(pose)).p90_mm)
+    exact = scanner.landmarks(pose)
+    clicks = eus.Frame(rng.normal(exact.points, 0.7), exact.structures)
+    return Sample(anatomy, ct, scanner.picture(pose), clicks)
