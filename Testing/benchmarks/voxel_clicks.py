@@ -53,15 +53,17 @@ class VoxelCutter:
         `warp` maps today's positions to the CT's. `choose` takes an organ's visible boundary (n, 2) to the
         point that is clicked; by default that is the one nearest to its mean.
         """
-        image = np.zeros(self._sector.shape, np.uint8)
         positions = self._seen @ pose[:3, :2].T + pose[:3, 3]
-        image[self._sector] = self._labels_at(warp(positions) if warp else positions)
+        voxels = self._voxels_at(warp(positions) if warp else positions)
         found = []
-        for label in np.flatnonzero(np.bincount(image.ravel())[1:] * _PIXEL_MM**2 >= _SMALLEST_MM2) + 1:
+        for label in np.flatnonzero(np.bincount(_values(self._labels, voxels))[1:]) + 1:
             name = self.names[label - 1]
             if name in without:
                 continue
-            pieces = _pieces(image == label)
+            start, own = self._masks[label - 1]  # whole, where the label map has a duct painted over it
+            region = self._sector.copy()
+            region[self._sector] = _values(own, voxels - start[:, None])
+            pieces = _pieces(region)
             if name in self.vessels:
                 found += [(name, *self._centroid(piece)) for piece in pieces[: None if every_piece else 1]]
             elif pieces and len(boundary := self._boundary(pieces[0])):
@@ -97,9 +99,10 @@ class VoxelCutter:
         low = starts.min(axis=0) - 1
         high = np.max([start + mask.voxels.shape for start, mask in zip(starts, masks, strict=True)], axis=0)
         self._labels = np.zeros(high + 1 - low, np.uint8)
-        walls = []
+        self._masks, walls = [], []
         for label, (start, mask) in enumerate(zip(starts - low, masks, strict=True), start=1):
             self._labels[tuple(map(slice, start, start + mask.voxels.shape))][mask.voxels] = label
+            self._masks.append((start - 1, np.pad(mask.voxels, 1)))
             if self.names[label - 1] in WALLS:
                 walls.append(start + np.argwhere(mask.voxels & ~ndimage.binary_erosion(mask.voxels)))
         self._affine = masks[0].affine.copy()
@@ -110,8 +113,10 @@ class VoxelCutter:
         self._wall_voxels = voxels[np.isin(self._labels[tuple(voxels.T)], wall_labels)]
 
     def _labels_at(self, positions):
-        indices = np.rint(self._to_voxels[:3, :3] @ positions.T + self._to_voxels[:3, 3:]).astype(int)
-        return self._labels.take(np.ravel_multi_index(indices, self._labels.shape, mode="clip"))
+        return _values(self._labels, self._voxels_at(positions))
+
+    def _voxels_at(self, positions):
+        return np.rint(self._to_voxels[:3, :3] @ positions.T + self._to_voxels[:3, 3:]).astype(int)
 
     def _centroid(self, piece):
         pixels = self._pixels[piece]
@@ -119,6 +124,11 @@ class VoxelCutter:
 
     def _boundary(self, piece):
         return self._pixels[piece & ndimage.binary_dilation(self._sector & ~piece)]
+
+
+def _values(volume, voxels):
+    """The volume has an empty rim, which stands for everything outside it."""
+    return volume[tuple(np.clip(voxels, 0, np.array(volume.shape)[:, None] - 1))]
 
 
 def _middle(boundary):

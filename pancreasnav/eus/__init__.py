@@ -9,9 +9,9 @@ from pancreasnav.eus.planning.planner import plan
 from pancreasnav.eus.planning.results import Accuracy, ErrorMap, Pair, Plan, Status, View
 from pancreasnav.eus.planning.settings import PRESETS, PlanSettings
 from pancreasnav.eus.planning.study import study
-from pancreasnav.eus.preparation import prepare
-from pancreasnav.eus.registration import register
-from pancreasnav.eus.registration_settings import RegistrationSettings
+from pancreasnav.eus.registration.fitting import register
+from pancreasnav.eus.registration.preparation import prepare
+from pancreasnav.eus.registration.settings import RegistrationSettings
 from pancreasnav.eus.tre import plane_tre, sector_points, target_points, target_tre
 from pancreasnav.eus.views.hand import missed
 from pancreasnav.eus.views.probe import PROBES, Probe

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pancreasnav.eus.clicks import FEWEST_LANDMARKS
 from pancreasnav.eus.planning.charting import Chart
 from pancreasnav.eus.planning.promising import promised_pairs, promised_views
 from pancreasnav.eus.planning.racing import p90
@@ -14,6 +13,7 @@ from pancreasnav.eus.planning.simulator import PLANE, Simulator, vertices_of
 from pancreasnav.eus.planning.survey import Survey, too_few_landmarks
 from pancreasnav.eus.planning.trials import Trials
 from pancreasnav.eus.planning.variety import CLEARLY_DIFFERENT_MM, distinct, positions
+from pancreasnav.eus.registration.clicks import FEWEST_LANDMARKS
 from pancreasnav.eus.views.cutting import NOTHING
 from pancreasnav.eus.views.ranking import ranks_within
 

@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from pancreasnav.eus.clicks import FEWEST_LANDMARKS
 from pancreasnav.eus.planning.racing import p90, race, tail
 from pancreasnav.eus.planning.simulator import vertices_of
 from pancreasnav.eus.planning.survey import Survey, too_few_landmarks
 from pancreasnav.eus.planning.trials import Trials
 from pancreasnav.eus.planning.variety import SIMILAR_MM, distinct, footprints
-from pancreasnav.eus.posterior import linearised_tre
+from pancreasnav.eus.registration.clicks import FEWEST_LANDMARKS
+from pancreasnav.eus.registration.posterior import linearised_tre
 from pancreasnav.eus.views.ranking import ranks_within
 
 # New tries for each candidate, then how many stay at each vertex and, at the default effort, over the whole wall.

@@ -6,7 +6,7 @@ import numpy as np
 
 from pancreasnav.errors import InputError
 from pancreasnav.eus.ranges import check_ranges
-from pancreasnav.eus.registration_settings import RegistrationSettings
+from pancreasnav.eus.registration.settings import RegistrationSettings
 from pancreasnav.eus.views.lumen import STATIONS
 from pancreasnav.eus.views.probe import Probe
 from pancreasnav.eus.views.wall import REACH_DEGREES

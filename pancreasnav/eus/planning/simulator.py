@@ -9,11 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from pancreasnav.anatomy import Anatomy
-from pancreasnav.eus.atlas import Atlas
-from pancreasnav.eus.clicks import Clicks
-from pancreasnav.eus.icp import Clouds, icp_poses
 from pancreasnav.eus.planning.settings import PlanSettings
-from pancreasnav.eus.posterior import linearised_tre, pose_information, posterior_poses
+from pancreasnav.eus.registration.atlas import Atlas
+from pancreasnav.eus.registration.clicks import Clicks
+from pancreasnav.eus.registration.icp import Clouds, icp_poses
+from pancreasnav.eus.registration.posterior import linearised_tre, pose_information, posterior_poses
 from pancreasnav.eus.tre import Target, plane_tre, sector_points, target_points, target_tre
 from pancreasnav.eus.views.cutting import MOST_LANDMARKS, NOTHING, Cutter, Landmarks
 from pancreasnav.eus.views.hand import missed

@@ -6,11 +6,11 @@ import numpy as np
 
 from pancreasnav.anatomy import Anatomy
 from pancreasnav.errors import InputError
-from pancreasnav.eus.clicks import FEWEST_LANDMARKS
 from pancreasnav.eus.planning.results import Status
 from pancreasnav.eus.planning.settings import PlanSettings
 from pancreasnav.eus.planning.simulator import Simulator
 from pancreasnav.eus.planning.trials import Trials
+from pancreasnav.eus.registration.clicks import FEWEST_LANDMARKS
 from pancreasnav.eus.views.cutting import NOTHING
 from pancreasnav.eus.views.wall import Wall, orientations
 from pancreasnav.geometry.distance import SurfaceLocator

@@ -46,7 +46,11 @@ def dot(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 def cross(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """`np.cross` along the first axis, which that would first move to the end."""
-    return np.stack([left[i] * right[j] - left[j] * right[i] for i, j in ((1, 2), (2, 0), (0, 1))])
+    result = np.empty(np.broadcast_shapes(left.shape, right.shape), np.result_type(left, right))
+    for row, (i, j) in enumerate(((1, 2), (2, 0), (0, 1))):
+        np.multiply(left[i], right[j], out=result[row])
+        result[row] -= left[j] * right[i]
+    return result
 
 
 def moved(poses: np.ndarray, twists: np.ndarray) -> np.ndarray:

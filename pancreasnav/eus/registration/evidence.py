@@ -7,9 +7,9 @@ import numpy as np
 
 from pancreasnav.anatomy import Anatomy, Structure
 from pancreasnav.errors import InputError
-from pancreasnav.eus.clicks import FEWEST_LANDMARKS, Clicks
 from pancreasnav.eus.frame import Frame
 from pancreasnav.eus.naming import resolve
+from pancreasnav.eus.registration.clicks import FEWEST_LANDMARKS, Clicks
 from pancreasnav.geometry.rigid import transform_points
 
 MOST_LANDMARKS = 200
@@ -25,10 +25,10 @@ class Click(NamedTuple):
 
 
 class Evidence:
-    """`landmarks` and their `points` (n, 3) are in the order given; `names` are the structures they lie on."""
+    """`landmarks` and their `points` (n, 3) are in the order given; `names` are their structures."""
 
     def __init__(self, anatomy: Anatomy, frames: Frame | Iterable[Frame]) -> None:
-        self._given = [frames] if isinstance(frames, Frame) else list(frames)
+        self._given = list(frames) if isinstance(frames, Iterable) else [frames]
         used = _usable(self._given)
         self._poses = dict(zip(used, _relative_poses(used), strict=True))
         self.landmarks = [
@@ -43,11 +43,13 @@ class Evidence:
                 for place, frame in used.items()
             ]
         )
+        # The engines get each frame's clicks in one order, so that the user's order changes nothing.
+        self.order = np.lexsort((*self.points.T, [click.frame for click in self.landmarks]))
         sizes = np.array([len(frame) for frame in used.values()])
         real = np.arange(sizes.max()) < sizes[:, None]
         points, structures = np.zeros((*real.shape, 2)), np.full(real.shape, -1)
-        points[real] = np.vstack([frame.points for frame in used.values()])
-        structures[real] = [self.names.index(click.structure.name) for click in self.landmarks]
+        points[real] = np.vstack([frame.points for frame in used.values()])[self.order]
+        structures[real] = [self.names.index(self.landmarks[row].structure.name) for row in self.order]
         self.clicks = Clicks(points[None], structures[None], np.array([list(self._poses.values())]))
 
     def frame_poses(self, first: np.ndarray) -> tuple[np.ndarray | None, ...]:
@@ -56,7 +58,7 @@ class Evidence:
 
     @property
     def line(self) -> tuple[np.ndarray, np.ndarray | None] | None:
-        """A point and the direction of the line that all clicks lie on, if any; no direction if they coincide.
+        """A point and the direction of the line that all clicks lie on, if any; of a point, no direction.
 
         Clicks in one vessel count as on a line while they stray from it by less than the vessel's radius.
         """

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pancreasnav.eus.likelihood import BOUNDARY_MM, Likelihood, Match
-from pancreasnav.eus.registration_settings import RegistrationSettings
-from pancreasnav.eus.sector_lattice import Lattice, sector_lattice
-from pancreasnav.eus.tolerances import Rows, alike
-from pancreasnav.eus.twists import dot
+from pancreasnav.eus.registration.likelihood import BOUNDARY_MM, Likelihood, Match
+from pancreasnav.eus.registration.sector_lattice import Lattice, sector_lattice
+from pancreasnav.eus.registration.settings import RegistrationSettings
+from pancreasnav.eus.registration.tolerances import Rows, alike
+from pancreasnav.eus.registration.twists import dot
 
 _MIDDLE_MM = 3.5  # how softly the boundary's point nearest to its mean is chosen
 _SHORTEST_MM = 1.5
@@ -97,7 +97,7 @@ def _boundary_ratios(cuts: _Cuts, lattice: Lattice, match: Match) -> np.ndarray:
     sums = middles.T @ crossed
     mean = sums[:, :2] / (sums[:, 2:] + 1e-6)
     squared_length = np.square(lattice.middles).sum(axis=1)
-    exponents = np.column_stack([middles * np.float32([2, 2, -1]), -squared_length]) / (2 * _MIDDLE_MM**2)
+    exponents = np.column_stack([2 * lattice.middles, -middles[:, 2], -squared_length]) / (2 * _MIDDLE_MM**2)
     closeness = exponents @ np.hstack(
         [mean, np.square(mean).sum(1, keepdims=True), np.ones_like(mean[:, :1])]
     )

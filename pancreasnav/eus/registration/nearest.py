@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from pancreasnav.anatomy import Structure
+from pancreasnav.eus.registration.twists import dot
 from pancreasnav.geometry import Grid, Surface
 from pancreasnav.geometry.rigid import pose
 
@@ -97,7 +98,27 @@ def nearest_grid(samples: np.ndarray, frame: np.ndarray, finest_mm: float, most_
     closest = ndimage.distance_transform_edt(rows < 0, return_distances=False, return_indices=True)
     cells = rows.take((closest[0] * shape[1] + closest[1]) * shape[2] + closest[2])
     table = np.column_stack([points[kept], samples[kept, 3:6] @ rotation, samples[kept, 6]])
-    return NearestGrid(table, cells, corner, spacing)
+    in_cells = np.vstack([(table[:, :3] - corner).T / spacing, table[:, 3:].T]).astype(np.float32)
+    return NearestGrid(table, _refined(cells, in_cells), corner, spacing)
+
+
+def _refined(cells: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    """Each cell takes the sample at its foot on the surface or line instead, if that is nearer.
+
+    The distance transform sees steps of cells, and their corners would draw points sideways.
+    """
+    refined = np.empty_like(cells)
+    centres = np.indices((1, *cells.shape[1:]), np.float32)[:, 0] + 0.5
+    for layer, rows in enumerate(cells):
+        centres[0] = layer + 0.5
+        own = samples.take(rows, axis=1)
+        offsets = centres - own[:3]
+        along = own[3:6] * dot(offsets, own[3:6])
+        feet = np.where(own[6] > 0, own[:3] + along, centres - along).astype(int)
+        others = cells.take(np.ravel_multi_index(tuple(feet), cells.shape, mode="clip"))
+        from_others = centres - samples[:3].take(others, axis=1)
+        refined[layer] = np.where(dot(from_others, from_others) < dot(offsets, offsets), others, rows)
+    return refined
 
 
 def most_central(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,17 +9,17 @@ from numpy.typing import ArrayLike
 
 from pancreasnav.anatomy import Anatomy
 from pancreasnav.errors import InputError
-from pancreasnav.eus.atlas import Atlas
-from pancreasnav.eus.belief import Belief
-from pancreasnav.eus.evidence import Evidence
 from pancreasnav.eus.fit import Fit, FittedLandmark, TrueError
 from pancreasnav.eus.frame import Frame, checked_pose
-from pancreasnav.eus.icp import Clouds, icp_poses
-from pancreasnav.eus.likelihood import Likelihood
-from pancreasnav.eus.posterior import central_poses
-from pancreasnav.eus.registration_notes import COLLINEAR, CONTRADICTORY, notes_on
-from pancreasnav.eus.registration_settings import RegistrationSettings
-from pancreasnav.eus.sampling import sample
+from pancreasnav.eus.registration.atlas import Atlas
+from pancreasnav.eus.registration.belief import Belief
+from pancreasnav.eus.registration.evidence import Evidence
+from pancreasnav.eus.registration.icp import Clouds, icp_poses
+from pancreasnav.eus.registration.likelihood import Likelihood
+from pancreasnav.eus.registration.notes import COLLINEAR, CONTRADICTORY, notes_on
+from pancreasnav.eus.registration.posterior import central_poses
+from pancreasnav.eus.registration.sampling import sample
+from pancreasnav.eus.registration.settings import RegistrationSettings
 from pancreasnav.eus.tre import Target, plane_tre, sector_points, target_points, target_tre
 from pancreasnav.geometry.rigid import transform_points
 
@@ -98,11 +98,12 @@ def _apply_doubt(belief: Belief, evidence: Evidence) -> tuple[str, ...]:
 
 
 def _fitted_landmarks(evidence: Evidence, belief: Belief, pose: np.ndarray) -> tuple[FittedLandmark, ...]:
+    as_given = np.argsort(evidence.order)
     columns = (
         evidence.landmarks,
         transform_points(pose, evidence.points),
-        belief.residuals(pose).tolist(),
-        belief.mistake_probabilities().tolist(),
+        belief.residuals(pose)[as_given].tolist(),
+        belief.mistake_probabilities()[as_given].tolist(),
     )
     return tuple(
         FittedLandmark(click.frame, click.number, click.name, click.structure.name, *found)

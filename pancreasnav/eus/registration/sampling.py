@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pancreasnav.eus import twists
-from pancreasnav.eus.centring import centring_weights
-from pancreasnav.eus.drawing import pick, resample, thin
-from pancreasnav.eus.likelihood import Likelihood
-from pancreasnav.eus.search import descend, search
+from pancreasnav.eus.registration import twists
+from pancreasnav.eus.registration.centring import centring_weights
+from pancreasnav.eus.registration.drawing import pick, resample, thin
+from pancreasnav.eus.registration.likelihood import Likelihood
+from pancreasnav.eus.registration.search import descend, search
 
 _FREEDOM = 6  # of each bump's Student distribution
 _ROUNDS, _BUMPS, _DRAWS = 3, 100, 30

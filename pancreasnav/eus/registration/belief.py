@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from pancreasnav.eus import twists
-from pancreasnav.eus.drawing import pick, resample
 from pancreasnav.eus.fit import Rival
-from pancreasnav.eus.likelihood import Likelihood
+from pancreasnav.eus.registration import twists
+from pancreasnav.eus.registration.drawing import pick, resample
+from pancreasnav.eus.registration.likelihood import Likelihood
 from pancreasnav.eus.tre import plane_tre, sector_points, target_tre
 from pancreasnav.geometry.rigid import transform_points, turn_about, unit
 

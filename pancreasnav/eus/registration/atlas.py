@@ -7,11 +7,11 @@ from scipy.spatial.transform import Rotation
 
 from pancreasnav.anatomy import Anatomy, Structure
 from pancreasnav.eus.naming import resolve, walls_of
-from pancreasnav.eus.nearest import (
+from pancreasnav.eus.registration.nearest import (
     NearestGrids,
     most_central,
 )
-from pancreasnav.eus.preparation import tables_for
+from pancreasnav.eus.registration.preparation import tables_for
 from pancreasnav.geometry import Mask
 from pancreasnav.geometry.rigid import perpendiculars, unit
 

@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.linalg import block_diag
 
-from pancreasnav.eus import twists
-from pancreasnav.eus.atlas import Atlas
-from pancreasnav.eus.clicks import Clicks
-from pancreasnav.eus.likelihood import Likelihood
-from pancreasnav.eus.registration_settings import RegistrationSettings
-from pancreasnav.eus.sampling import sample
+from pancreasnav.eus.registration import twists
+from pancreasnav.eus.registration.atlas import Atlas
+from pancreasnav.eus.registration.clicks import Clicks
+from pancreasnav.eus.registration.likelihood import Likelihood
+from pancreasnav.eus.registration.sampling import sample
+from pancreasnav.eus.registration.settings import RegistrationSettings
 from pancreasnav.eus.tre import seen_from, stand_ins
 from pancreasnav.geometry.rigid import fit_rigid
 
@@ -16,7 +16,7 @@ _DEFAULTS = RegistrationSettings()
 _EFFORT_AT_ONCE = 0.5
 _TARGET_BLUR_MM = 10.0  # a point alone would leave the turn about it open
 _NEAR_MM = 12.0  # samples further than this from the mean pull on it ever less
-_MEAN_STEPS = 6
+_MEAN_STEPS = 15
 
 
 def posterior_poses(

@@ -7,7 +7,7 @@ import numpy as np
 
 from pancreasnav.anatomy import Anatomy, Structure
 from pancreasnav.eus.naming import resolve, walls_of
-from pancreasnav.eus.nearest import NearestGrid, nearest_grid, own_frame, samples_of
+from pancreasnav.eus.registration.nearest import NearestGrid, nearest_grid, own_frame, samples_of
 from pancreasnav.geometry import Mask
 
 

@@ -5,15 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
-from pancreasnav.eus import twists
-from pancreasnav.eus.atlas import Atlas
-from pancreasnav.eus.clicks import Tries
-from pancreasnav.eus.registration_settings import RegistrationSettings
-from pancreasnav.eus.tolerances import rows_of
-from pancreasnav.eus.twists import cross, dot
+from pancreasnav.eus.registration import twists
+from pancreasnav.eus.registration.atlas import Atlas
+from pancreasnav.eus.registration.clicks import Tries
+from pancreasnav.eus.registration.settings import RegistrationSettings
+from pancreasnav.eus.registration.tolerances import rows_of
+from pancreasnav.eus.registration.twists import cross, dot
 
 BOUNDARY_MM = 40.0  # the length of boundary that a click is chosen from
 _MISTAKE_MM2 = 7000.0  # the sector's area, times the few names that a mistake may take
+_SUREST = 1e-14  # even at a mistake rate of zero, a click some 7σ off is one
 _SLIDE_MM = 5.0  # how far past the end of its segmentation a structure may be clicked
 _WIDTH_SHARE = 0.45  # of a vessel's radius: the σ of a click about its axis
 _LEAST_CROSSING = 0.3
@@ -68,7 +69,7 @@ class Likelihood:
         self._is_solid = _column(np.isin(rows.kinds, ("vessel", "point")))
         self._sign = 1 - 2 * self._is_solid
         self._is_tube = _column(rows.kinds == "vessel")
-        self._mistakes = settings.mistake_rate / (1 - settings.mistake_rate) / _MISTAKE_MM2 + 1e-30
+        self._mistakes = settings.mistake_rate / (1 - settings.mistake_rate) / _MISTAKE_MM2 + _SUREST
         self._leverage = _column(np.square(0.5 + np.linalg.norm(rows.points, axis=-1) / 60))
 
     def log_density(self, poses: np.ndarray, blur_mm: float = 0.0) -> np.ndarray:

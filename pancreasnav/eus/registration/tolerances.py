@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pancreasnav.eus.atlas import Atlas
-from pancreasnav.eus.clicks import Tries
-from pancreasnav.eus.registration_settings import RegistrationSettings
+from pancreasnav.eus.registration.atlas import Atlas
+from pancreasnav.eus.registration.clicks import Tries
+from pancreasnav.eus.registration.settings import RegistrationSettings
 
 _LUMEN_SHARE = 0.5  # of `click_mm`, in the thinnest vessel; the likelihood adds more with the radius
 _SHARED_MM = 20.0  # the distance over which one structure moves, or is misdrawn, as a whole

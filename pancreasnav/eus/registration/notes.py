@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from pancreasnav.anatomy import Anatomy
+from pancreasnav.anatomy.names import role_of
 from pancreasnav.anatomy.vocabulary import label_of
 from pancreasnav.eus.fit import Fit
 from pancreasnav.eus.naming import STATIONS, walls_of
-from pancreasnav.eus.registration_settings import RegistrationSettings
+from pancreasnav.eus.registration.settings import RegistrationSettings
 
 COLLINEAR = (
     "The pose is undetermined: the landmarks lie on one line, and the image could turn about it. "
@@ -43,15 +44,16 @@ def _on_doubt(fit: Fit) -> Iterator[str]:
 
 def _on_landmarks(fit: Fit, anatomy: Anatomy) -> Iterator[str]:
     for landmark in fit.landmarks:
+        label = label_of(role_of(landmark.name) or landmark.name)
         if landmark.suspect:
             frame = f" of frame {landmark.frame + 1}" if len(fit.frame_poses) > 1 else ""
             yield (
-                f"Landmark {landmark.index + 1}{frame} ({label_of(landmark.name)}) disagrees with the others, "
+                f"Landmark {landmark.index + 1}{frame} ({label}) disagrees with the others, "
                 f"and lies {landmark.residual_mm:.0f} mm from its structure. Check its name and its place."
             )
         if landmark.name not in anatomy:
             yield (
-                f"The {label_of(landmark.name)} has no label of its own, so its landmarks may lie anywhere "
+                f"The {label} has no label of its own, so its landmarks may lie anywhere "
                 f"on the {label_of(landmark.structure)}."
             )
 

@@ -31,8 +31,8 @@ class RegistrationSettings:
     """
 
     click_mm: float = 2.0
-    contact_mm: float = 1.5
-    tissue_motion_mm: float = 1.5
+    contact_mm: float = 1.8
+    tissue_motion_mm: float = 1.0
     tracking_mm: float = 0.4
     tracking_degrees: float = 0.36
     mistake_rate: float = 0.03

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pancreasnav.eus import twists
-from pancreasnav.eus.drawing import fittest, pick, resample
-from pancreasnav.eus.likelihood import Likelihood
+from pancreasnav.eus.registration import twists
+from pancreasnav.eus.registration.drawing import fittest, pick, resample
+from pancreasnav.eus.registration.likelihood import Likelihood
 
 _STARTS, _FIRST_BLUR_MM = 30_000, 9.0
 _STAGES = ((3000, (7.0, 4.0)), (1200, (2.5,)))  # the poses kept, and the blur of each of their steps

@@ -1,0 +1,171 @@
+"""EUS registration on real anatomy with simulated clicks: error, the honesty of the stated error, and speed."""
+
+import numpy as np
+from scipy.stats import ks_2samp
+
+import pancreasnav as pn
+from pancreasnav.eus.registration.clicks import Clicks
+from pancreasnav.eus.registration.icp import Clouds, icp_poses
+from pancreasnav.parallel import run_tasks
+from Testing.benchmarks import cases
+from Testing.benchmarks.icp_peers import plain_icp, point_trees, vtk_icp
+from Testing.benchmarks.measuring import markdown, seconds
+from Testing.benchmarks.registration_trials import Examiner
+from Testing.benchmarks.voxel_clicks import VoxelCutter
+
+_MANY, _FEW = 40, 16
+_PLAIN = "The paper's rules and noise"
+_WRONG, _RIGHT = "Six clicks, one with a wrong name", "The five right ones alone"
+_PAPER, _VTK = "The paper's ICP", "VTK's ICP"
+
+
+def accuracy(executor, limit):
+    chosen = [*cases.complete_abdomens(), *cases.btcv()][:limit]
+    results = run_tasks(_examine, chosen, "Registering", executor)
+    groups = {
+        label: [result for case, result in zip(chosen, results, strict=True) if case.held_out in wanted]
+        for label, wanted in (("All", {False, True}), ("Even", {False}), ("Odd (held out)", {True}))
+    }
+    pooled = {
+        label: {name: np.concatenate([result[name] for result in group]) for name in group[0]}
+        for label, group in groups.items()
+        if group
+    }
+    ratios = [np.median(result[_PLAIN][:, 0]) / np.median(result[_PAPER]) for result in results]
+    return "\n\n".join(
+        [
+            _against_peers(pooled),
+            f"Default over the paper's ICP, case by case: median {np.median(ratios):.2f}, worst {max(ratios):.2f}.",
+            _honesty(pooled),
+            _mistakes(pooled),
+        ]
+    )
+
+
+def _examine(case):
+    anatomy = case.read()
+    examiner = Examiner(anatomy, case.number)
+    singles = examiner.singles
+    conditions = {
+        _PLAIN: singles(_MANY),
+        "Tissue deformed, σ 2 mm": singles(_MANY, warp_mm=2.0),
+        "No click on the touched wall": singles(_FEW, wall=False),
+        "No noise": singles(_FEW, noise=False),
+        "Probe off the wall, σ 3 mm": singles(_FEW, off_mm=3.0),
+        "Organs clicked anywhere on the boundary": singles(_FEW, choose=examiner.rng.choice),
+        "Organs clicked nearest to the probe": singles(
+            _FEW, choose=lambda edge: edge[np.hypot(*edge.T).argmin()]
+        ),
+        "A 180°, 60 mm sector, not stated": singles(_FEW, cutter=VoxelCutter(anatomy, 180.0, 60.0)),
+        "Two tracked frames": examiner.pairs(_FEW),
+        "Two tracked frames, deformed": examiner.pairs(_FEW, warp_mm=2.0),
+        **dict(zip((_WRONG, _RIGHT), examiner.mislabelled(_FEW), strict=True)),
+    }
+    plain = conditions[_PLAIN]
+    clouds, clicks = _batch(anatomy, plain * 5)
+    by_icp = icp_poses(clouds, clicks, examiner.rng)
+    return {name: examiner.register(trials) for name, trials in conditions.items()} | {
+        _PAPER: np.array([examiner.error(*both) for both in zip(by_icp, plain * 5, strict=True)]),
+        _VTK: np.array([examiner.error(vtk_icp(anatomy, trial.frames[0]), trial) for trial in plain]),
+    }
+
+
+def _batch(anatomy, trials, repeats=1):
+    frames = [trial.frames[0] for trial in trials]
+    names = sorted({name for frame in frames for name in frame.structures})
+    points = np.zeros((len(frames), max(map(len, frames)), 2))
+    structures = np.full(points.shape[:2], -1)
+    for row, frame in enumerate(frames):
+        points[row, : len(frame)] = frame.points
+        structures[row, : len(frame)] = [names.index(name) for name in frame.structures]
+    return Clouds(anatomy, names), Clicks(np.vstack([points] * repeats), np.vstack([structures] * repeats))
+
+
+def _against_peers(pooled):
+    rows = []
+    for label, results in pooled.items():
+        ours, paper, vtk = map(np.median, (results[_PLAIN][:, 0], results[_PAPER], results[_VTK]))
+        rows.append([label, len(results[_PLAIN]), ours, paper, vtk, ours / paper])
+    return markdown(
+        ["Cases", "Views", "Default, mm", f"{_PAPER}, mm", f"{_VTK}, mm", "Default / paper's"], rows
+    )
+
+
+def _honesty(pooled):
+    rows = []
+    for name, results in pooled["All"].items():
+        if name not in (_PAPER, _VTK):
+            errors, stated = results[:, :2].T
+            within = [f"{np.mean(group[name][:, 0] <= group[name][:, 1]):.1%}" for group in pooled.values()]
+            rows.append([name, len(errors), np.median(errors), *within, np.median(stated / errors)])
+    shares = [f"Within P90: {label.lower()}" for label in pooled]
+    return markdown(["Clicks", "Fits", "Median error, mm", *shares, "Median P90 / error"], rows)
+
+
+def _mistakes(pooled):
+    rows = [
+        [
+            label,
+            np.median(results[_WRONG][:, 0]) / np.median(results[_RIGHT][:, 0]),
+            f"{results[_WRONG][:, 2].mean():.0%}",
+            f"{results[_RIGHT][:, 2].mean():.1%}",
+        ]
+        for label, results in pooled.items()
+    ]
+    columns = [
+        "Cases",
+        "Error with the wrong click / without",
+        "Wrong click pointed out",
+        "Right one accused",
+    ]
+    return markdown(columns, rows)
+
+
+def speed():
+    rows = [_speed_of(case) for case in (cases.complete_abdomens()[1], cases.btcv()[1])]
+    return markdown(
+        ["Measure", *(row.pop("Case") for row in rows)],
+        [[key, *(row[key] for row in rows)] for key in rows[0]],
+    )
+
+
+def _speed_of(case):
+    anatomy = case.read()
+    examiner = Examiner(anatomy, 0)
+    singles, pairs = examiner.singles(20), examiner.pairs(10)
+
+    def milliseconds(trials):
+        return 1000 * np.median(
+            [seconds(lambda t=trial: pn.eus.register(anatomy, t.frames))[0] for trial in trials]
+        )
+
+    first = milliseconds(singles[:1])
+    pn.eus.prepare(anatomy)
+    return {
+        "Case": case.name,
+        "First call, with surfaces and centrelines, ms": round(first),
+        "One frame, ms": milliseconds(singles),
+        "Two frames, ms": milliseconds(pairs),
+        **_icp_speed(examiner, singles),
+    }
+
+
+def _icp_speed(examiner, trials, few=50, many=2500):
+    anatomy, rng = examiner.anatomy, examiner.rng
+    clouds, clicks = _batch(anatomy, trials, many)
+    trees = point_trees(anatomy, clouds.names)
+    loop_s, by_loop = seconds(lambda: [plain_icp(trees, trial.frames[0], rng) for trial in trials * few])
+    batch_s, by_batch = seconds(lambda: icp_poses(clouds, clicks, rng), repeats=3)
+    target, true = pn.eus.target_points(anatomy, "pancreas"), np.array([trial.pose for trial in trials])
+    loop, batch = (
+        pn.eus.target_tre(np.reshape(poses, (-1, *true.shape)), true, target).ravel()
+        for poses in (by_loop, by_batch)
+    )
+    return {
+        "ICP runs a second, plain loop": round(len(loop) / loop_s),
+        "ICP runs a second, batched": round(len(batch) / batch_s),
+        "Batched / loop": round(len(batch) / batch_s * loop_s / len(loop)),
+        "Median and P90 error, loop, mm": "{:.0f}, {:.0f}".format(*np.quantile(loop, (0.5, 0.9))),
+        "Median and P90 error, batched, mm": "{:.0f}, {:.0f}".format(*np.quantile(batch, (0.5, 0.9))),
+        "Kolmogorov–Smirnov distance": ks_2samp(loop, batch).statistic,
+    }

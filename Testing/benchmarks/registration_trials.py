@@ -1,0 +1,91 @@
+"""Simulated examinations of one case: random views, clicked in several ways, and registered."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+import pancreasnav as pn
+from Testing.benchmarks.voxel_clicks import VoxelCutter, mistracked, random_warp
+
+_MOST_POSES = 8000
+
+
+class Trial(NamedTuple):
+    """Frames, the first one's true pose, and what takes the tissue's positions today to the CT's."""
+
+    frames: list
+    pose: np.ndarray
+    warp: object = None
+
+
+class Examiner:
+    def __init__(self, anatomy, seed):
+        self.anatomy = anatomy
+        self.cutter = VoxelCutter(anatomy)
+        self.rng = np.random.default_rng(seed)
+
+    def views(self, count, fewest=4, cutter=None, wall=True, off_mm=0.0, warp_mm=0.0, warp=None, **rules):
+        """Up to this many random poses that show enough landmarks, each with these and its warp."""
+        cutter, found = cutter or self.cutter, 0
+        for _ in range(_MOST_POSES):
+            pose, touched = cutter.random_pose(self.rng)
+            pose[:3, 3] += self.rng.normal(0, off_mm, 3)
+            if cutter.count(pose) < min(fewest, 5):
+                continue
+            moved = random_warp(self.rng, warp_mm, pose[:3, 3]) if warp_mm else warp
+            pose[:3, 3] = today(pose[:3, 3], moved)
+            landmarks = cutter.landmarks(pose, () if wall else (touched,), moved, **rules)
+            if len(landmarks.names) >= fewest:
+                yield pose, landmarks, moved
+                if (found := found + 1) == count:
+                    return
+
+    def singles(self, count, noise=True, **conditions):
+        return [
+            Trial([seen.frame(self.rng) if noise else pn.eus.Frame(seen.points, seen.names)], pose, warp)
+            for pose, seen, warp in self.views(count, **conditions)
+        ]
+
+    def pairs(self, count, **conditions):
+        trials = []
+        for pose, seen, warp in self.views(count, fewest=3, **conditions):
+            [(other, also_seen, _)] = self.views(1, fewest=3, warp=warp)
+            frames = [seen.frame(self.rng, pose), also_seen.frame(self.rng, mistracked(other, self.rng))]
+            trials.append(Trial(frames, pose, warp))
+        return trials
+
+    def mislabelled(self, count):
+        """Trials of six clicks whose first has another structure's name, and the same without that click."""
+        wrong, right = [], []
+        for pose, seen, _ in self.views(count, fewest=6, every_piece=True):
+            chosen = self.rng.permutation(len(seen.names))[:6]
+            names = [seen.names[index] for index in chosen]
+            names[0] = self.rng.choice([name for name in self.cutter.names if name != names[0]])
+            frame = pn.eus.Frame(seen.noisy(self.rng)[chosen], names)
+            wrong.append(Trial([frame], pose))
+            right.append(Trial([frame.without(0)], pose))
+        return wrong, right
+
+    def error(self, pose, trial):
+        """The RMS distance from where the pose shows the pancreas's surface to where it is today."""
+        vertices = self.anatomy["pancreas"].surface.vertices[::10]
+        shown = (vertices - pose[:3, 3]) @ pose[:3, :3]
+        true = (today(vertices, trial.warp) - trial.pose[:3, 3]) @ trial.pose[:3, :3]
+        return np.sqrt(np.square(shown - true).sum(axis=1).mean())
+
+    def register(self, trials):
+        """For each trial: the true error, the stated P90, and whether the first click was pointed out."""
+        fits = [pn.eus.register(self.anatomy, trial.frames, seed=seed) for seed, trial in enumerate(trials)]
+        rows = [
+            (self.error(fit.pose, trial), fit.p90_mm, fit.landmarks[0].suspect)
+            for fit, trial in zip(fits, trials, strict=True)
+        ]
+        return np.reshape(rows, (-1, 3))
+
+
+def today(positions, warp):
+    """Where the tissue that the CT has at these positions is now."""
+    now = positions
+    for _ in range(3 if warp else 0):
+        now = now + positions - warp(now)
+    return now

@@ -1,0 +1,172 @@
+import gc
+import pickle
+import weakref
+
+import numpy as np
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+import pancreasnav as pn
+from pancreasnav.eus import Frame, RegistrationSettings, register
+from pancreasnav.eus.registration import preparation
+from pancreasnav.eus.registration.atlas import Atlas
+from pancreasnav.eus.registration.clicks import Clicks
+from pancreasnav.eus.registration.posterior import posterior_poses
+from pancreasnav.geometry.rigid import is_rigid, pose, rotation_matrix, transform_points
+from Testing.library.eus.registration.scenes import QUICK, frame_of, patient, tracked, views
+
+MOTION = pose(rotation_matrix((0.9, -2.0, 0.4)), (310.0, -75.0, 1200.0))
+
+
+def test_one_view_is_recovered_within_its_stated_error():
+    fits = [register(patient(), [frame_of(view)], reference=view[0]) for view in views()]
+    assert all(is_rigid(fit.pose, 1e-9) for fit in fits)
+    assert np.median([fit.true_error.target_mm for fit in fits]) < 10
+    assert all(fit.true_error.target_mm < fit.p90_mm for fit in fits)
+    assert all(fit.true_error.plane_mm < fit.plane_p90_mm for fit in fits)
+
+
+def test_tracked_frames_are_registered_together_in_any_tracker_frame():
+    frames, true = tracked(0, 1, 2)
+    elsewhere = [Frame(frame.points, frame.structures, MOTION @ frame.pose) for frame in frames]
+    fit = register(patient(), elsewhere, reference=true)
+    assert fit.true_error.target_mm < 3
+    assert fit.p90_mm < min(8, register(patient(), frames[0]).p90_mm)
+    assert not fit.undetermined and fit.probability > 0.99 and not fit.rivals and not fit.notes
+    for frame, found in zip(frames, fit.frame_poses, strict=True):
+        assert pn.eus.plane_tre(found, frame.pose) < 3
+    last = fit.landmarks[-1]
+    assert (last.frame, last.index) == (2, len(frames[2]) - 1)
+    assert last.position == pytest.approx(
+        transform_points(fit.frame_poses[2], np.append(frames[2].points[-1], 0))
+    )
+
+
+def test_the_pose_is_the_first_frames_even_if_it_has_one_landmark():
+    (first, second, third), true = tracked(0, 1, 2)
+    fit = register(patient(), [first.without(*range(1, len(first))), second, third], reference=true)
+    assert fit.true_error.plane_mm < 5
+
+
+def test_a_frame_without_landmarks_is_ignored():
+    frame = frame_of(views()[0])
+    fit = register(patient(), [Frame([], []), frame], settings=QUICK)
+    assert np.array_equal(fit.pose, register(patient(), [frame], settings=QUICK).pose)
+    assert fit.frame_poses[0] is None and fit.landmarks[0].frame == 1
+
+
+def test_the_true_error_is_the_rms_over_the_targets_surface():
+    fit = register(patient(), frame_of(views()[0]), "gtv", reference=views()[0][0], settings=QUICK)
+    vertices = patient()["gtv"].surface.vertices
+    moved = transform_points(fit.pose @ np.linalg.inv(views()[0][0]), vertices)
+    assert fit.true_error.target_mm == pytest.approx(np.sqrt(np.square(moved - vertices).sum(axis=1).mean()))
+
+
+def test_a_far_point_is_less_sure_than_one_in_the_image():
+    frames, true = tracked(0, 1)
+    near, far = (register(patient(), frames, transform_points(true, np.array([0, 20, z]))) for z in (0, 200))
+    assert far.p90_mm > 2 * near.p90_mm
+    assert pn.eus.plane_tre(near.pose, true) < 4
+
+
+@pytest.mark.parametrize("method", ["posterior", "icp"])
+@settings(max_examples=2, phases=[Phase.generate])
+@given(turn=st.tuples(*[st.floats(0.1, 3)] * 3), shift=st.tuples(*[st.floats(-900, 900)] * 3))
+def test_a_rigid_motion_of_the_patient_changes_nothing(method, turn, shift):
+    motion, frame = pose(rotation_matrix(turn), shift), frame_of(views()[0])
+    still = register(patient(), frame, method=method, settings=QUICK)
+    moved = register(patient().transformed(motion), frame, method=method, settings=QUICK)
+    assert moved.pose == pytest.approx(motion @ still.pose, abs=1e-3)
+    assert moved.p90_mm == pytest.approx(still.p90_mm, rel=1e-3)
+
+
+def test_the_order_of_structures_and_of_clicks_changes_nothing():
+    frame = frame_of(views()[0])
+    reversed_anatomy = patient().with_structures(reversed(list(patient().values())))
+    fit = register(patient(), frame, settings=QUICK)
+    other = register(reversed_anatomy, Frame(frame.points[::-1], frame.structures[::-1]), settings=QUICK)
+    assert np.array_equal(fit.pose, other.pose) and fit.p90_mm == other.p90_mm
+    assert [each.residual_mm for each in fit.landmarks] == [
+        each.residual_mm for each in other.landmarks[::-1]
+    ]
+
+
+def test_the_seed_matters_little():
+    frames, _ = tracked(0, 1)
+    first, second = (register(patient(), frames, seed=seed) for seed in (1, 2))
+    assert 0 < pn.eus.plane_tre(first.pose, second.pose) < 1
+    assert first.p90_mm == pytest.approx(second.p90_mm, rel=0.2)
+
+
+def test_register_is_the_batched_engine_on_one_try():
+    frame = frame_of(views()[0])
+    atlas = Atlas(patient(), patient())
+    order = np.argsort(frame.points[:, 1])
+    frame = Frame(frame.points[order], np.array(frame.structures)[order])
+    numbers = np.array([[atlas.names.index(name) for name in frame.structures]] * 2)
+    numbers[1, 2:] = -1
+    clicks, target = (
+        Clicks(np.array([frame.points] * 2), numbers),
+        pn.eus.target_points(patient(), "pancreas"),
+    )
+    poses = posterior_poses(atlas, clicks, target, np.random.default_rng(0))
+    assert poses[0] == pytest.approx(register(patient(), frame).pose, abs=1e-3)
+    assert np.isnan(poses[1]).all()
+
+
+def test_the_station_confines_the_probe():
+    frame = frame_of(views()[0]).without(0, 1, 2)
+    for station in ("stomach", "Duodenum"):
+        fit = register(patient(), frame, station=station)
+        origins = [each.pose[:3, 3] for each in (fit, *fit.rivals)]
+        wall = patient()[station].surface.vertices
+        assert min(np.linalg.norm(wall - origin, axis=1).min() for origin in origins) < 5
+
+
+@pytest.mark.parametrize(
+    ("missing", "note"),
+    [(("stomach", "duodenum"), "contact with the wall is not used"), (("duodenum",), "holds only if")],
+)
+def test_a_missing_wall_is_pointed_out(missing, note):
+    frames, _ = tracked(0, 1)
+    kept = [frame.without(*np.flatnonzero(np.isin(frame.structures, missing))) for frame in frames]
+    assert any(
+        note in sentence for sentence in register(patient().without(*missing), kept, settings=QUICK).notes
+    )
+
+
+def test_registration_works_without_wall_contact():
+    frames, true = tracked(0, 1, 2)
+    fit = register(patient(), frames, reference=true, settings=RegistrationSettings(wall_contact=False))
+    assert fit.true_error.target_mm < min(5, fit.p90_mm)
+
+
+def test_preparation_survives_pickling_and_dies_with_the_anatomy(monkeypatch):
+    frame = frame_of(views()[0])
+    expected = register(patient(), frame, settings=QUICK)
+    anatomy = pickle.loads(pickle.dumps(pn.eus.prepare(patient()))).anatomy
+    monkeypatch.delattr(preparation, "nearest_grid")
+    fit = pickle.loads(pickle.dumps(register(anatomy, frame, settings=QUICK)))
+    assert np.array_equal(fit.pose, expected.pose)
+    register(anatomy, frame, station="duodenum", settings=QUICK)
+    tables = weakref.ref(preparation.tables_for(anatomy, []))
+    del anatomy
+    gc.collect()
+    assert tables() is None
+
+
+@pytest.mark.parametrize(
+    ("position", "words"),
+    [
+        ((30, 30, 1), "42 mm away, 45° towards the tip, in the plane"),
+        (
+            (-10, 20, 20),
+            "30 mm away, 19° away from the tip, 20 mm out of the plane; turn the shaft 45° clockwise",
+        ),
+        ((0, -20, -0.1), "turn the shaft 180° anticlockwise"),
+    ],
+)
+def test_a_bearing_is_worded_for_the_endoscopist(position, words):
+    bearing = pn.eus.bearing(patient(), MOTION, transform_points(MOTION, np.array(position)))
+    assert bearing.position == pytest.approx(position) and words in str(bearing)
