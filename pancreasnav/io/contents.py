@@ -18,11 +18,14 @@ class Contents:
     simulated: bool = False
 
     def assembled(self, corrections: Corrections, every_name_required: bool = True) -> Anatomy:
+        frame = self.frame_of_reference
+        if frame and (corrections.flip or corrections.scale != 1):
+            frame += "-corrected"  # its positions are no longer the scan's
         return assemble(
             self.segments,
             corrections,
             grid=self.grid,
-            frame_of_reference=self.frame_of_reference,
+            frame_of_reference=frame,
             image_id=self.image_id,
             notes=self.notes,
             simulated=self.simulated,

@@ -1,5 +1,6 @@
 """NRRD and MetaImage files, through SimpleITK."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from pancreasnav.errors import InputError
 from pancreasnav.geometry import Grid
 from pancreasnav.geometry.rigid import pose
 from pancreasnav.io.files import LPS_TO_RAS, check_affine, check_grid_size, reading
+from pancreasnav.io.integrity import check_metaimage_header, check_voxels
 
 SUFFIXES = (".nrrd", ".seg.nrrd", ".nhdr", ".seg.nhdr", ".mha", ".mhd")
 
@@ -46,6 +48,8 @@ def read_header(path: Path) -> Any:
     import SimpleITK as sitk
 
     with reading(path, _kind(path)):
+        if _kind(path) == "MetaImage":
+            check_metaimage_header(path)
         reader = sitk.ImageFileReader()
         reader.SetImageIO(_image_io(path))
         reader.SetFileName(str(path))
@@ -56,7 +60,11 @@ def read_header(path: Path) -> Any:
 
 def read_voxels(reader: Any, path: Path) -> np.ndarray:
     """In SimpleITK's order, with the last axis first."""
+    import SimpleITK as sitk
+
     with reading(path, _kind(path)):
+        value_bytes = sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
+        check_voxels(path, math.prod(reader.GetSize()) * reader.GetNumberOfComponents() * value_bytes)
         return np.asarray(_Owned(reader.Execute()))
 
 

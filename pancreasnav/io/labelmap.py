@@ -18,6 +18,7 @@ SIMULATED = "PancreasNav simulated"
 """The description of a NIfTI file that holds simulated anatomy."""
 
 _EXPORT_PREFIX = re.compile(r"^(model_\d+|segmentation(_\d+)?|mask|struct)[_-](?=[^\W\d])", re.IGNORECASE)
+_EXPORT_SUFFIX = re.compile(r"[_-](seg|segmentation|mask|label)$", re.IGNORECASE)
 
 
 class UnnamedLabelsError(InputError):
@@ -51,7 +52,7 @@ def read_voxel_file(path: Path, table: LabelTable | None, among_masks: bool = Fa
     if table is None and own_names:
         table = read_labels(own_names)
     if len(runs.values) <= 1 and (among_masks or (table is None and (role_of(name) or is_lesion(name)))):
-        contents.segments = [Segment(name, runs.mask(runs.values))]
+        contents.segments = [Segment(_EXPORT_SUFFIX.sub("", name), runs.mask(runs.values))]
     elif runs.values:
         contents.segments = _named(runs, table or _table_beside(path, runs, contents.notes), contents.notes)
     return contents

@@ -10,7 +10,7 @@ from typing import Any
 from pancreasnav.errors import InputError
 from pancreasnav.io.atomic import PathLike
 from pancreasnav.io.files import read_text, reading, stem_of
-from pancreasnav.io.rows import find_column, split_rows
+from pancreasnav.io.rows import find_column, number, split_rows
 
 Labels = PathLike | Mapping[Any, Any]
 """A label file, or a mapping of value to name or of name to value."""
@@ -18,7 +18,7 @@ Labels = PathLike | Mapping[Any, Any]
 LabelTable = dict[str, tuple[int, ...]]
 """Each name's values. A name that was given to several values, or an nnU-Net region, has several."""
 
-_WHOLE_NUMBER = re.compile(r"\s*\d+(\.0*)?\s*")
+_WHOLE_NUMBER = re.compile(r"\s*\d+([.,]0{0,2})?\s*")
 _ITK_SNAP = re.compile(r'\s*(\d+)(?:\s+[\d.]+){6}\s+"(.*)"\s*')
 _COLOUR_TABLE = re.compile(r"\s*(\d+)\s+([^\s,;].*?)(?:\s+[\d.]+){4}\s*")
 _PLAIN = re.compile(r"\s*(\d+)(?:\s*[:=]\s*| +)([^\t,;\"]+?)\s*")
@@ -49,19 +49,26 @@ def label_file_for(path: Path) -> Path | None:
 
 
 def _pairs(lines: list[str]) -> list[tuple[Any, Any]]:
-    entries = [line for line in lines if line.strip() and not line.lstrip().startswith("#")]
+    """Lines above the first entry are a title, and the last of them perhaps the columns' headings."""
+    lines = [line for line in lines if line.strip(' \t,;"') and not line.lstrip(' "').startswith("#")]
+    first = next((index for index, line in enumerate(lines) if _is_entry(line)), 0)
     for pattern in (_ITK_SNAP, _COLOUR_TABLE, _PLAIN):
-        matches = [found for line in entries if (found := pattern.fullmatch(line))]
-        if len(matches) == len(entries):
+        matches = [found for line in lines[first:] if (found := pattern.fullmatch(line))]
+        if len(matches) == len(lines) - first:
             return [(found[1], found[2]) for found in matches]
-    rows = split_rows(lines)
-    if not rows or any(map(_is_value, rows[0])):
-        return [(*row, "")[:2] for row in rows]  # type: ignore[misc]
-    value, name = find_column(rows[0], *_VALUE_HEADINGS), find_column(rows[0], *_NAME_HEADINGS)
+    headings = next(iter(split_rows(lines[max(first - 1, 0) : first])), [])
+    value, name = find_column(headings, *_VALUE_HEADINGS), find_column(headings, *_NAME_HEADINGS)
     if value is None or name is None or value == name:
         value, name = 0, 1
-    padded = [row + [""] * len(rows[0]) for row in rows[1:]]
-    return [(row[value], row[name]) for row in padded]
+    padded = [row + [""] * (len(headings) + 1) for row in split_rows(lines[first:])]
+    return [(row[value], row[name]) for row in padded if row != headings + [""] * (len(headings) + 1)]
+
+
+def _is_entry(line: str) -> bool:
+    cells = next(iter(split_rows([line])), [])
+    return bool(re.match(r'[\s"]*\d', line)) or (
+        any(mark in line for mark in ",;\t") and any(map(_is_value, cells))
+    )
 
 
 def _table(pairs: list[tuple[Any, Any]], source: object) -> LabelTable:
@@ -76,7 +83,7 @@ def _table(pairs: list[tuple[Any, Any]], source: object) -> LabelTable:
                 "Give one value and its name a line, such as 1,liver."
             )
         name = name.strip()
-        for value in (int(float(value)) for value in (values if region else [values])):
+        for value in (int(number(str(value))) for value in (values if region else [values])):
             if not region and named.setdefault(value, name) != name:
                 raise InputError(f"{source}: {value} is both {named[value]!r} and {name!r}. Keep one.")
             if value and name:

@@ -40,7 +40,9 @@ def read_clicks(text: str, path: Path, in_pixels: bool) -> list[Click]:
     with reading(path, "a table of landmarks"):
         headings, rows = _headings_and_rows(text.splitlines(), path)
         axes = _axes(headings, path, in_pixels)
-        return [_click(headings, row, axes, path) for row in rows if row != headings]
+        defined = find_column(headings, "defined")  # Slicer lists points that were never placed
+        placed = [row for row in rows if row != headings and (defined is None or row[defined] != "0")]
+        return [_click(headings, row, axes, path) for row in placed]
 
 
 def _headings_and_rows(lines: list[str], path: Path) -> tuple[list[str], list[list[str]]]:

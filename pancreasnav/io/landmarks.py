@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pancreasnav.anatomy.names import role_of
 from pancreasnav.errors import InputError
 from pancreasnav.eus.frame import Frame
 from pancreasnav.io import markups
@@ -72,10 +73,10 @@ def write_frames(frames: Sequence[Frame], path: PathLike) -> None:
 
 
 def structure_of_label(label: str) -> str:
-    """A point's label without the counter that Slicer adds. A bare `label_7` keeps its number."""
-    return re.sub(
-        r"(?<!^label)(?<!^segment)(_\d+(?=-\d+$))?([-_ ]\d+|\s*\(\d+\))$", "", label.strip(), flags=re.I
-    )
+    """A point's label without Slicer's `-1`, or any counter after a known name. `rib_left_7` stays."""
+    name = re.sub(r"-\d+$", "", label.strip())
+    uncounted = re.sub(r"[\s_]*\(?\d+\)?$", "", name)
+    return uncounted if role_of(uncounted) and not role_of(name) else name
 
 
 def _markups_clicks(path: Path, calibration: Calibration | None, markups_in: str | None) -> list[Click]:

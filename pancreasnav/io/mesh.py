@@ -21,6 +21,7 @@ from pancreasnav.geometry.polydata import from_polydata, run_filter, to_polydata
 from pancreasnav.io.atomic import PathLike, replacing_file
 from pancreasnav.io.closing import closed
 from pancreasnav.io.files import LPS_TO_RAS, reading, suffix_of
+from pancreasnav.io.integrity import check_ply, check_stl
 
 _FORMATS = {  # VTK's module, reader and writer
     ".vtp": ("vtkIOXML", "vtkXMLPolyDataReader", "vtkXMLPolyDataWriter"),
@@ -55,6 +56,10 @@ def open_mesh(path: Path) -> MeshFile:
         with path.open("rb") as file:
             start = file.read(4096)
         _check_counts(path, start)
+        if suffix_of(path) == ".stl":
+            check_stl(path, start)
+        elif suffix_of(path) == ".ply":
+            check_ply(path)
         module, reader_name, _ = _FORMATS[suffix_of(path)]
         reader = getattr(import_module(f"vtkmodules.{module}"), reader_name)()
         reader.SetFileName(str(path))
@@ -110,12 +115,8 @@ def _state_system(writer: Any, polydata: Any, suffix: str) -> None:
 
 
 def _check_counts(path: Path, start: bytes) -> None:
-    """VTK allocates what a header claims, and reads a binary STL file that was cut short without a word."""
+    """VTK allocates what a header claims."""
     counts = [int(count) for count in _COUNTS.findall(start)]
-    if suffix_of(path) == ".stl" and not (start.lstrip().startswith(b"solid") and b"facet" in start):
-        counts.append(int.from_bytes(start[80:84], "little"))
-        if path.stat().st_size < 84 + 50 * counts[-1]:
-            raise EOFError("it holds fewer triangles than its header says")
     if max(counts, default=0) > _MOST_ELEMENTS:
         raise InputError(
             f"{path} claims {max(counts):,} vertices or faces, and the limit is {_MOST_ELEMENTS:,}. Decimate it."

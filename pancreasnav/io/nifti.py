@@ -120,7 +120,8 @@ def write_nifti(
 ) -> None:
     from scipy.spatial.transform import Rotation
 
-    values, affine, spacing = image.values, image.affine, image.grid.spacing
+    values = image.values.view(np.uint8) if image.values.dtype == bool else image.values
+    affine, spacing = image.affine, image.grid.spacing
     extension = _label_extension(names) if names else bytes(4)
     header = np.zeros((), _HEADERS[348])
     header["sizeof_hdr"], header["magic"], header["vox_offset"] = 348, b"n+1", 348 + len(extension)
@@ -133,12 +134,12 @@ def write_nifti(
     # ITK needs the quaternion, which cannot hold a skew, wherever it rejects the matrix for having one.
     turn = Rotation.from_matrix(affine[:3, :3] / spacing * (1, 1, handedness))
     header["quatern"], header["qoffset"], header["qform_code"] = turn.as_quat(True)[:3], affine[:3, 3], 1
-    with path.open("wb") as plain:
-        # gzip would otherwise store the file's name, which may be a patient's.
-        with gzip.GzipFile("", "wb", 1, plain, mtime=0) if path.suffix.lower() == ".gz" else plain as file:
-            file.write(header.tobytes() + extension)
-            for index in range(values.shape[2]):
-                file.write(values[:, :, index].tobytes(order="F"))
+    zipped = path.suffix.lower() == ".gz"
+    # The empty name keeps the file's own, which may be a patient's, out of gzip's header.
+    with path.open("wb") as plain, gzip.GzipFile("", "wb", 1, plain, mtime=0) if zipped else plain as file:
+        file.write(header.tobytes() + extension)
+        for index in range(values.shape[2]):
+            file.write(values[:, :, index].tobytes(order="F"))
 
 
 def _open(path: Path) -> BufferedIOBase:

@@ -153,6 +153,8 @@ def _add_roi(
             ContourSequence=[_contour(polygon, scan.slices.get(index)) for index, polygon in contours],
         )
     )
+    if scan.imaged and (planes := _source_planes(scan.grid)):
+        dataset.ROIContourSequence[-1].SourcePixelPlanesCharacteristicsSequence = [planes]
     dataset.RTROIObservationsSequence.append(
         _item(
             ObservationNumber=number,
@@ -160,6 +162,22 @@ def _add_roi(
             RTROIInterpretedType="ORGAN" if structure.kind in ("organ", "vessel") else None,
             ROIInterpreter=None,
         )
+    )
+
+
+def _source_planes(grid: Grid) -> Dataset | None:
+    """The scan's voxels, so that a reader without the images need not resample. A tilted gantry has no form."""
+    affine, spacing = LPS_TO_RAS @ grid.affine, grid.spacing
+    if not np.isclose(grid.voxel_mm3, spacing.prod(), rtol=1e-6):
+        return None
+    return _item(
+        PixelSpacing=_decimals(spacing[1::-1]),
+        SpacingBetweenSlices=_decimals(spacing[2:]),
+        ImageOrientationPatient=_decimals((affine[:3, :2] / spacing[:2]).T.ravel()),
+        ImagePositionPatient=_decimals(affine[:3, 3]),
+        NumberOfFrames=grid.shape[2],
+        Rows=grid.shape[1],
+        Columns=grid.shape[0],
     )
 
 

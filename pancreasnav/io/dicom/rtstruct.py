@@ -42,6 +42,8 @@ def read_rtstruct(dataset: Dataset, path: Path) -> Contents:
             if grid
             else "Its images were not found beside it, so the contours were filled on their own planes."
         )
+    if grid and (drawn := [points for roi, fits in fitting.items() if fits for points in roi.polygons]):
+        grid = _reaching(grid, np.array([points[0] for points in drawn]), notes)
     own = own_planes(apart, path, notes)
     segments = [
         Segment(roi.name, _mask(roi, grid if grid and fitting[roi] else _fitted(roi, own[roi]), path))
@@ -75,6 +77,17 @@ def own_planes(rois: list[Roi], path: Path, notes: list[str]) -> dict[Roi, Grid]
         axes = np.column_stack([across, np.cross(normal, across), normal * (step or _LONE_SLICE_MM)])
         lattices |= dict.fromkeys(members, Grid((1, 1, 1), pose(axes, normal * heights.min())))
     return lattices
+
+
+def _reaching(grid: Grid, points: np.ndarray, notes: list[str]) -> Grid:
+    """With slices added where images are missing, so that the last one found is not taken for the scan's end."""
+    slices = np.rint(grid.to_index(points)[:, 2]).astype(int)
+    if slices.min() >= 0 and slices.max() < grid.shape[2]:
+        return grid
+    notes.append("Some contours lie beyond the images found; they were kept.")
+    first = slices.min() - 1 if slices.min() < 0 else 0
+    end = slices.max() + 2 if slices.max() >= grid.shape[2] else grid.shape[2]
+    return grid.block((0, 0, first), (*grid.shape[:2], end - first))
 
 
 def _normal(roi: Roi, path: Path) -> np.ndarray:

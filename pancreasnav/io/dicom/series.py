@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -77,7 +78,7 @@ class Series:
             with reading(each.path, "a DICOM image"):
                 picture = sitk.ReadImage(str(each.path), imageIO="GDCMImageIO")
                 values[:, :, index] = sitk.GetArrayViewFromImage(picture).reshape(self.size[::-1]).T
-        for below, above in zip(indices[:-1], indices[1:], strict=True):
+        for below, above in pairwise(indices):
             between = np.linspace(values[:, :, below], values[:, :, above], above - below + 1, axis=2)
             values[:, :, below + 1 : above] = between[:, :, 1:-1]
         return Image(values, self.grid.affine)

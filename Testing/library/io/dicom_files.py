@@ -1,0 +1,119 @@
+"""Small DICOM images and structure sets, made without the code under test."""
+
+import numpy as np
+from pydicom import Dataset
+from pydicom.dataset import FileMetaDataset
+from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, RTStructureSetStorage, generate_uid
+
+from Testing.library.io.files import LPS
+
+
+def item(**elements):
+    dataset = Dataset()
+    dataset.update(elements)
+    return dataset
+
+
+def decimals(values):
+    return [f"{value:.9g}" for value in np.round(np.ravel(values), 7)]
+
+
+def save(dataset, path):
+    dataset.file_meta = FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+    dataset.save_as(path, enforce_file_format=True)
+    return path
+
+
+def write_series(folder, grid, slices=None, values=None, frame=None):
+    """A CT on these slices of the grid, which need not be whole numbers; returns the slices' datasets."""
+    folder.mkdir(parents=True, exist_ok=True)
+    affine, spacing = LPS @ grid.affine, grid.spacing
+    shared = {
+        "SpecificCharacterSet": "ISO_IR 100",
+        "PatientName": "Phantôme^Test",
+        "PatientID": "P1",
+        "PatientBirthDate": "",
+        "PatientSex": "O",
+        "AccessionNumber": "",
+        "StudyID": "1",
+        "StudyDate": "20200101",
+        "StudyTime": "120000",
+        "StudyInstanceUID": generate_uid(),
+        "SeriesInstanceUID": generate_uid(),
+        "FrameOfReferenceUID": frame or generate_uid(),
+        "SOPClassUID": CTImageStorage,
+        "Modality": "CT",
+        "ImageOrientationPatient": decimals((affine[:3, :2] / spacing[:2]).T),
+        "PixelSpacing": decimals(spacing[1::-1]),
+        "SliceThickness": decimals(spacing[2])[0],
+        "Columns": grid.shape[0],
+        "Rows": grid.shape[1],
+        "SamplesPerPixel": 1,
+        "PhotometricInterpretation": "MONOCHROME2",
+        "BitsAllocated": 16,
+        "BitsStored": 16,
+        "HighBit": 15,
+        "PixelRepresentation": 0,
+        "RescaleSlope": 1,
+        "RescaleIntercept": -1024,
+    }
+    datasets = []
+    for number, index in enumerate(range(grid.shape[2]) if slices is None else slices):
+        pixels = np.zeros(grid.shape[:2]) if values is None else values[:, :, index]
+        dataset = item(
+            **shared,
+            SOPInstanceUID=generate_uid(),
+            InstanceNumber=number,
+            ImagePositionPatient=decimals((affine @ (0, 0, index, 1))[:3]),
+            PixelData=(pixels.T + 1024).astype("<u2").tobytes(),
+        )
+        save(dataset, folder / f"{dataset.SOPInstanceUID}.dcm")
+        datasets.append(dataset)
+    return datasets
+
+
+def write_rtstruct(path, rois, images=(), kind="CLOSED_PLANAR"):
+    """`rois` gives each name's contours as RAS points; a contour of one point is a POINT."""
+    frame = images[0].FrameOfReferenceUID if images else generate_uid()
+    series = item(SeriesInstanceUID=images[0].SeriesInstanceUID if images else generate_uid())
+    dataset = item(
+        SOPClassUID=RTStructureSetStorage,
+        SOPInstanceUID=generate_uid(),
+        StudyInstanceUID=images[0].StudyInstanceUID if images else generate_uid(),
+        PatientID="P1",
+        Modality="RTSTRUCT",
+        ReferencedFrameOfReferenceSequence=[
+            item(
+                FrameOfReferenceUID=frame,
+                RTReferencedStudySequence=[item(RTReferencedSeriesSequence=[series])],
+            )
+        ],
+        StructureSetROISequence=[],
+        ROIContourSequence=[],
+    )
+    for number, (name, contours) in enumerate(rois.items(), start=1):
+        dataset.StructureSetROISequence.append(
+            item(ROINumber=number, ROIName=name, ReferencedFrameOfReferenceUID=frame)
+        )
+        sequence = [
+            item(
+                ContourGeometricType=kind if len(points) > 1 else "POINT",
+                NumberOfContourPoints=len(points),
+                ContourData=decimals(np.multiply(points, (-1, -1, 1))),
+            )
+            for points in contours
+        ]
+        dataset.ROIContourSequence.insert(0, item(ReferencedROINumber=number, ContourSequence=sequence))
+    return save(dataset, path)
+
+
+def circle(radius, z, centre=(30.0, 40.0)):
+    angles = np.linspace(0, 2 * np.pi, 90, endpoint=False)
+    return np.column_stack(
+        [centre[0] + radius * np.cos(angles), centre[1] + radius * np.sin(angles), [z] * 90]
+    )
+
+
+def sphere(radius, heights):
+    return [circle(np.sqrt(radius**2 - z**2), z) for z in heights if abs(z) < radius]

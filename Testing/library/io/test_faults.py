@@ -1,0 +1,151 @@
+"""Every format refuses a damaged or oversized file with one message, and prints nothing else."""
+
+import gzip
+import struct
+import subprocess
+import sys
+
+import numpy as np
+import pydicom
+import pytest
+from PIL import Image
+
+import pancreasnav as pn
+from Testing.library.io.dicom_files import circle, sphere, write_rtstruct
+from Testing.library.io.files import (
+    GRID,
+    NAMES,
+    anatomy_of,
+    ellipsoid,
+    label_map,
+    save_itk,
+    save_nifti,
+    save_voxels,
+)
+
+
+def read_labelled(path):
+    return pn.read_anatomy(path, NAMES)
+
+
+def save_mesh(path):
+    pn.io.write_mesh(anatomy_of(gtv=ellipsoid(GRID))["gtv"].surface, path)
+
+
+FORMATS = {
+    **{
+        f"a{suffix}": (lambda path: save_voxels(path, label_map()), read_labelled)
+        for suffix in (".nii", ".nii.gz", ".nrrd", ".mha")
+    },
+    **{
+        f"raw{suffix}": (lambda path: save_itk(path, label_map(), compress=False), read_labelled)
+        for suffix in (".nrrd", ".mha")
+    },
+    **{f"gtv{suffix}": (save_mesh, pn.read_anatomy) for suffix in (".vtp", ".vtk", ".stl", ".ply")},
+    "a.seg.nrrd": (lambda path: pn.io.write_anatomy(anatomy_of(gtv=ellipsoid(GRID)), path), pn.read_anatomy),
+    "a.dcm": (lambda path: write_rtstruct(path, {"a": sphere(9, range(9))}), pn.read_anatomy),
+    "a.tfm": (lambda path: pn.io.write_transform(GRID.affine, path), pn.io.read_transform),
+    "a.mrk.json": (lambda path: pn.io.write_markups([(1, 2, 0)], ["aorta"], path), pn.io.read_frames),
+    "dataset.json": (
+        lambda path: path.write_text('{"labels": {"liver": 1, "spleen": 2}}'),
+        pn.io.read_labels,
+    ),
+    "a.png": (
+        lambda path: Image.fromarray(np.arange(900, dtype=np.uint16).reshape(30, 30) ** 2).save(path),
+        pn.io.read_ultrasound,
+    ),
+}
+DAMAGE = {
+    "empty": lambda data: b"",
+    "cut early": lambda data: data[: len(data) // 20],
+    "cut in half": lambda data: data[: len(data) // 2],
+    "cut late": lambda data: data[: int(len(data) * 0.9)],
+    "a web page": lambda data: b"<html><body>Please log in</body></html>\n" * 20,
+    "an archive": lambda data: gzip.compress(bytes(range(256)) * 9),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_damaged_file_gets_one_message(tmp_path, capfd, name, damage):
+    write, read = FORMATS[name]
+    path = tmp_path / name
+    write(path)
+    read(path)
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(pn.InputError, match=name) as refusal:
+        read(path)
+    assert "\n" not in str(refusal.value)
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("name", [*FORMATS, "a.csv"])
+def test_a_missing_file_is_named(tmp_path, name):
+    with pytest.raises(pn.InputError, match="does not exist"):
+        FORMATS.get(name, (None, pn.io.read_frames))[1](tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["a.nii.gz", "a.nrrd", "a.mha"])
+def test_corrupt_compressed_voxels_are_noticed(tmp_path, name):
+    data = bytearray(save_voxels(tmp_path / name, label_map()).read_bytes())
+    data[-60] ^= 0x55
+    (tmp_path / name).write_bytes(data)
+    with pytest.raises(pn.InputError):
+        read_labelled(tmp_path / name)
+
+
+def test_a_flat_header_is_refused(tmp_path):
+    data = bytearray(save_nifti(tmp_path / "a.nii", label_map()).read_bytes())
+    data[312:328] = bytes(16)
+    (tmp_path / "a.nii").write_bytes(data)
+    with pytest.raises(pn.InputError, match="no usable geometry"):
+        read_labelled(tmp_path / "a.nii")
+
+
+def test_an_image_is_not_taken_for_labels(tmp_path):
+    values = np.random.default_rng(0).integers(0, 3000, GRID.shape, dtype=np.int16)
+    with pytest.raises(pn.InputError, match="an image and not a segmentation"):
+        read_labelled(save_nifti(tmp_path / "a.nii", values))
+
+
+def test_a_contour_that_is_not_a_number_is_refused(tmp_path):
+    path = write_rtstruct(tmp_path / "a.dcm", {"a": sphere(9, range(9))})
+    first = pydicom.dcmread(path).ROIContourSequence[0].ContourSequence[0].ContourData[3].original_string
+    path.write_bytes(path.read_bytes().replace(first.encode(), b"nan".ljust(len(first)), 1))
+    with pytest.raises(pn.InputError, match="not a number"):
+        pn.read_anatomy(path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
+def test_enormous_claims_are_refused_under_a_cap_on_memory(tmp_path):
+    data = bytearray(save_nifti(tmp_path / "a.nii", label_map()).read_bytes())
+    data[42:48] = struct.pack("<3h", 4000, 4000, 4000)
+    (tmp_path / "a.nii").write_bytes(data)
+    for name in ("a.nrrd", "a.mha"):
+        path = save_itk(tmp_path / name, label_map())
+        path.write_bytes(path.read_bytes().replace(b"40 36 24", b"4000 4000 4000"))
+    write_rtstruct(tmp_path / "a.dcm", {"a": [circle(1e5, 0), circle(1e5, 3)]})
+    (tmp_path / "a.vtk").write_text(
+        "# vtk DataFile Version 4.2\na\nASCII\nDATASET POLYDATA\nPOINTS 2000000000 float\n"
+    )
+    (tmp_path / "a.ply").write_text(
+        "ply\nformat ascii 1.0\nelement vertex 2000000000\nproperty float x\nend_header\n"
+    )
+    script = (
+        "import pathlib, resource, sys, pancreasnav as pn\n"
+        "resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))\n"
+        "for path in pathlib.Path(sys.argv[1]).iterdir():\n"
+        "    try: pn.read_anatomy(path, {1: 'a'})\n"
+        "    except pn.InputError as error: print(error)"
+    )
+    output = subprocess.run(
+        [sys.executable, "-c", script, tmp_path], capture_output=True, text=True, check=True
+    )
+    assert output.stdout.count("the limit is") == 6
+
+
+def test_nifti_needs_neither_itk_nor_dicom(tmp_path):
+    script = "import sys, pancreasnav as pn; pn.read_anatomy(sys.argv[1]); print(*sys.modules)"
+    path = save_nifti(tmp_path / "gtv.nii", ellipsoid(GRID))
+    modules = subprocess.check_output([sys.executable, "-c", script, path], text=True).split()
+    assert not {"SimpleITK", "pydicom", "vtkmodules"} & set(modules)

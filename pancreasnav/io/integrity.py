@@ -1,0 +1,84 @@
+"""Finding damage that ITK and VTK overlook, print about, or crash on. Each check raises as a parser would."""
+
+import re
+import zlib
+from pathlib import Path
+from typing import BinaryIO
+
+_CHUNK_BYTES = 2**20
+_PLY_BYTES = {"char": 1, "short": 2, "int": 4, "float": 4, "double": 8}
+
+
+def check_metaimage_header(path: Path) -> None:
+    with path.open("rb") as file:
+        header = _header(file, rb"\s*ElementDataFile")
+    if b"NDims" not in header or b"DimSize" not in header:
+        raise ValueError("it has no MetaImage header")
+
+
+def check_voxels(path: Path, voxel_bytes: int) -> None:
+    """ITK stops reading before a compressed stream's checksum, and so takes corrupt voxels for good ones."""
+    if path.suffix.lower() in (".nhdr", ".mhd"):
+        return
+    with path.open("rb") as file:
+        header = _header(file, rb"\s*ElementDataFile" if path.suffix.lower() == ".mha" else rb"\r?\n").lower()
+        if re.search(rb"\nencoding: gz|\ncompresseddata\s*=\s*true", header):
+            _inflate(file, voxel_bytes)
+        elif (
+            re.search(rb"\nbinarydata\s*=\s*true", header) and path.stat().st_size - file.tell() < voxel_bytes
+        ):
+            raise EOFError("it ends too early")
+
+
+def check_stl(path: Path, start: bytes) -> None:
+    binary = not (start.lstrip().startswith(b"solid") and b"facet" in start)
+    if binary and path.stat().st_size < 84 + 50 * int.from_bytes(start[80:84], "little"):
+        raise EOFError("it holds fewer triangles than its header says")
+
+
+def check_ply(path: Path) -> None:
+    with path.open("rb") as file:
+        header = _header(file, rb"end_header").decode("latin-1")
+        elements = re.findall(r"(?m)^element \w+ (\d+)((?:\s+(?:property|comment) .*)*)", header)
+        if "format ascii" in header:
+            whole = sum(bool(line.strip()) for line in file) >= sum(int(count) for count, _ in elements)
+        else:
+            for count, properties in elements:
+                start = file.tell()
+                file.seek(start + int(count) * _ply_record_bytes(file, properties))
+            whole = file.tell() <= path.stat().st_size
+    if not whole:
+        raise EOFError("it holds fewer elements than its header says")
+
+
+def _ply_record_bytes(file: BinaryIO, properties: str) -> int:
+    """The size of the record that comes next, taking each list to be a triangle's or empty."""
+    start = file.tell()
+    for counter, kind in re.findall(r"property (?:list (\w+) )?(\w+)", properties):
+        count = min(max(file.read(_ply_bytes(counter)), default=3), 3) if counter else 1
+        file.seek(count * _ply_bytes(kind), 1)
+    return file.tell() - start
+
+
+def _ply_bytes(kind: str) -> int:
+    bits = re.search(r"\d+", kind)
+    return int(bits[0]) // 8 if bits else _PLY_BYTES[kind.removeprefix("u")]
+
+
+def _header(file: BinaryIO, last_line: bytes) -> bytes:
+    lines = []
+    for line in file:
+        lines.append(line)
+        if re.match(last_line, line):
+            return b"".join(lines)
+    raise EOFError("its header has no end")
+
+
+def _inflate(file: BinaryIO, most_bytes: int) -> None:
+    stream, size = zlib.decompressobj(wbits=47), 0  # zlib or gzip
+    while not stream.eof and size <= most_bytes + _CHUNK_BYTES:
+        packed = stream.unconsumed_tail or file.read(2**14)
+        inflated = len(stream.decompress(packed, _CHUNK_BYTES))
+        if not packed and not inflated:
+            raise EOFError("it ends too early")
+        size += inflated
