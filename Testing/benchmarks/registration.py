@@ -1,4 +1,4 @@
-"""EUS registration on real anatomy with simulated clicks: error, the honesty of the stated error, and speed."""
+"""EUS registration on real anatomy with simulated clicks: error, stated error and speed."""
 
 import numpy as np
 from scipy.stats import ks_2samp
@@ -35,7 +35,7 @@ def accuracy(executor, limit):
     return "\n\n".join(
         [
             _against_peers(pooled),
-            f"Default over the paper's ICP, case by case: median {np.median(ratios):.2f}, worst {max(ratios):.2f}.",
+            f"Default / paper's, by case: median {np.median(ratios):.2f}, worst {max(ratios):.2f}.",
             _honesty(pooled),
             _mistakes(pooled),
         ]

@@ -22,7 +22,7 @@ class Bearing:
 
     @property
     def turn_degrees(self) -> float:
-        """The turn of the shaft that brings it into the image; clockwise, looking towards the tip, is positive."""
+        """The shaft's turn that brings it into the image: positive if clockwise, looking to the tip."""
         return float(np.degrees(np.arctan2(self.position[2], self.position[1])))
 
     @property

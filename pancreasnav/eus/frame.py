@@ -64,7 +64,7 @@ def _checked_points(given: ArrayLike) -> np.ndarray:
             raise InputError(f"Landmark {number} has no position ({point}). Place it again, or remove it.")
         if np.hypot(*point) > _DEEPEST_MM:
             raise InputError(
-                f"Landmark {number} is {np.hypot(*point):.0f} mm from the transducer, beyond any scope's reach. "
+                f"Landmark {number} is {np.hypot(*point):.0f} mm from the transducer, too far for a scope. "
                 "Give millimetres from the transducer, not pixels."
             )
     return points

@@ -7,10 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from pancreasnav.anatomy import Anatomy, Structure
 from pancreasnav.eus.naming import resolve, walls_of
-from pancreasnav.eus.registration.nearest import (
-    NearestGrids,
-    most_central,
-)
+from pancreasnav.eus.registration.nearest import NearestGrids, most_central
 from pancreasnav.eus.registration.preparation import tables_for
 from pancreasnav.geometry import Mask
 from pancreasnav.geometry.rigid import perpendiculars, unit
@@ -50,11 +47,8 @@ class Atlas:
 
 def _voxel_variance(structure: Structure) -> float:
     """What its voxels leave unknown of a boundary's position, which matters on thick slices."""
-    return (
-        float(np.square(structure.source.grid.spacing).mean() / 12)
-        if isinstance(structure.source, Mask)
-        else 0.0
-    )
+    source = structure.source
+    return float(np.square(source.grid.spacing).mean() / 12) if isinstance(source, Mask) else 0.0
 
 
 def _sites(wall: np.ndarray) -> np.ndarray:

@@ -52,7 +52,7 @@ class Belief:
         """The probability of the pose's neighbourhood, and the likeliest other neighbourhoods."""
         sector = sector_points()
         unclaimed = plane_tre(pose, self._poses, sector) > _RIVAL_MM
-        probability = 1 - float(unclaimed.mean())
+        probability = float(np.mean(~unclaimed))
         poses = self._poses[unclaimed]
         images = transform_points(poses, sector).reshape(len(poses), sector.size) / len(sector) ** 0.5
         near = cdist(images, images, "sqeuclidean") <= _RIVAL_MM**2
@@ -61,7 +61,8 @@ class Belief:
             members = near[near.sum(axis=1).argmax()].copy()
             spread = np.square(images[members] - images[members].mean(axis=0)).sum(axis=1)
             typical = poses[members][spread.argmin()]
-            rivals.append(Rival(typical, members.sum() / _DRAWS, float(target_tre(typical, pose, target))))
+            share = np.count_nonzero(members) / _DRAWS
+            rivals.append(Rival(typical, float(share), float(target_tre(typical, pose, target))))
             near[members], near[:, members] = False, False
         return probability, tuple(rivals)
 

@@ -18,6 +18,7 @@ _SUREST = 1e-14  # even at a mistake rate of zero, a click some 7σ off is one
 _SLIDE_MM = 5.0  # how far past the end of its segmentation a structure may be clicked
 _WIDTH_SHARE = 0.45  # of a vessel's radius: the σ of a click about its axis
 _LEAST_CROSSING = 0.3
+_USUAL_DENSITY = 0.007  # of a click on its structure, for each mm²
 _LOOSE_SHARE, _LOOSE_WIDTH = 0.05, 3.0  # the wall is sometimes pushed or distended
 _BEAM_COSINE, _BEAM_SLACK = 0.62, 0.26
 _TURN_RADIANS, _SHIFT_MM = 0.35, 12.0  # the reach within which a linearisation is believed
@@ -63,6 +64,8 @@ class Likelihood:
         self.atlas, self.settings = atlas, settings
         self.rows = rows = rows_of(atlas, tries, settings)
         self.variances = _column(rows.variances)
+        self._neighbours = _column(rows.neighbours)
+        self._width_shares = _WIDTH_SHARE**2 * self._neighbours
         self._beams = np.ascontiguousarray(rows.planes[:, : rows.contacts, :, 1])
         self._normals = np.ascontiguousarray(rows.planes[..., 2])
         # A surface holds a click along its direction, and a tube or a point in all directions but that.
@@ -76,7 +79,7 @@ class Likelihood:
         return np.hstack([self.match(some, blur_mm).log_density for some in self._in_parts(poses)])
 
     def linearise(self, poses: np.ndarray, blur_mm: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
-        """The gradient (6, ...) of the log density in twists, and its Gauss–Newton information (6, 6, ...)."""
+        """The log density's gradient (6, ...) in twists, and its Gauss–Newton information (6, 6, ...)."""
         parts = [self._linearise(self.match(some, blur_mm)) for some in self._in_parts(poses)]
         gradients, informations = zip(*parts, strict=True)
         return np.concatenate(gradients, axis=-1), np.concatenate(informations, axis=-1)
@@ -88,7 +91,9 @@ class Likelihood:
         nearest = grids.samples.take(grids.nearest(rows.structures[..., None], offsets), axis=1, mode="clip")
         offsets -= nearest[:3]
         directions, radii = nearest[3:6], nearest[6]
-        precisions = 1 / (self.variances + blur_mm**2 * self._leverage + np.square(_WIDTH_SHARE * radii))
+        precisions = 1 / (
+            self.variances + blur_mm**2 * self._leverage + self._width_shares * np.square(radii)
+        )
         whole = dot(offsets, offsets)
         squares = self._is_solid * whole + self._sign * np.square(dot(offsets, directions))
         misfit = squares * precisions + (whole - squares) / (_SLIDE_MM**2 + 4 * blur_mm**2)
@@ -111,6 +116,8 @@ class Likelihood:
         crossing = np.sqrt(1 + _LEAST_CROSSING**2 - self._is_tube - self._sign * np.square(tilt))
         spread = np.sqrt(precisions / (2 * np.pi))
         right = crossing * spread * (self._is_solid * spread + (1 - self._is_solid) / BOUNDARY_MM)
+        # That evidence is no stronger for being repeated.
+        right = _USUAL_DENSITY * np.exp(np.log(right / _USUAL_DENSITY) / self._neighbours)
         right[wall] = 1
         right *= np.exp(-0.5 * np.minimum(misfit, 120))
         densities = right + self._mistakes

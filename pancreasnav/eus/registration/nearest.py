@@ -11,6 +11,7 @@ from pancreasnav.eus.registration.twists import dot
 from pancreasnav.geometry import Grid, Surface
 from pancreasnav.geometry.rigid import pose
 
+_LONGEST_SIDE_MM = 4.0
 _MARGIN_MM = 18.0  # further out, a point takes the sample of the nearest cell on the rim
 
 
@@ -29,7 +30,7 @@ class NearestGrid:
 
 
 class NearestGrids:
-    """Several structures' grids as one table, so that one look-up serves landmarks on different structures."""
+    """Several structures' grids as one table, so that one look-up serves clicks on any of them."""
 
     def __init__(self, grids: Sequence[NearestGrid]) -> None:
         self.counts = np.array([len(grid.samples) for grid in grids])
@@ -130,7 +131,7 @@ def most_central(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return cells[kept], kept
 
 
-def samples_of(structure: Structure, gap_mm: float) -> np.ndarray:
+def samples_of(structure: Structure) -> np.ndarray:
     """What clicks on it are fitted to, as rows of position, direction and radius.
 
     That is the centreline with its tangents for a vessel, the centre for a point-like structure,
@@ -141,16 +142,18 @@ def samples_of(structure: Structure, gap_mm: float) -> np.ndarray:
     if structure.kind == "point":
         radius = np.cbrt(750 * structure.volume_ml / np.pi)
         return np.array([[*structure.centroid, 0.0, 0.0, 0.0, radius]])
-    return surface_samples(structure.surface, gap_mm)
+    return _surface_samples(structure.surface)
 
 
-def surface_samples(surface: Surface, gap_mm: float) -> np.ndarray:
-    """The vertices that are anatomy, and more points on triangles with sides longer than the gap."""
+def _surface_samples(surface: Surface) -> np.ndarray:
+    """The vertices that are anatomy, and more points on large triangles."""
     real = ~surface.cut if not surface.cut.all() else surface.cut
     rows = [np.column_stack([surface.vertices, surface.vertex_normals])[real]]
     corners = surface.vertices[surface.triangles]
     sides = corners - np.roll(corners, 1, axis=1)
-    divisions = np.ceil(np.sqrt(np.einsum("tkd,tkd->tk", sides, sides).max(axis=1)) / gap_mm).astype(int)
+    divisions = np.ceil(
+        np.sqrt(np.einsum("tkd,tkd->tk", sides, sides).max(axis=1)) / _LONGEST_SIDE_MM
+    ).astype(int)
     divisions[~real[surface.triangles].all(axis=1)] = 1
     for count in np.unique(divisions[divisions > 1]):
         high, low = np.tril_indices(count)

@@ -29,7 +29,7 @@ class Tables:
         known = self._grids.setdefault(parts[-1], {})
         key = (len(parts), finest_mm, most_cells)
         if key not in known:
-            samples = np.vstack([samples_of(part, 2 * finest_mm) for part in parts])
+            samples = np.vstack([samples_of(part) for part in parts])
             known[key] = nearest_grid(samples, self.frame, finest_mm, most_cells)
         return known[key]
 
@@ -64,7 +64,7 @@ class Preparation:
 
 
 def prepare(anatomy: Anatomy, names: Iterable[str] | None = None) -> Preparation:
-    """Build now what the first registration would: for these structures, or for all known organs and vessels."""
+    """Build now what the first registration would: for these structures, or for all known landmarks."""
     if names is None:
         names = [name for name in anatomy if anatomy[name].kind != "other"] or anatomy
     structures = [resolve(anatomy, name) for name in names]

@@ -19,7 +19,7 @@ _PAIRS_AT_ONCE = 32_000
 
 @dataclass(frozen=True, eq=False)
 class Bumps:
-    """Student distributions of twists about `centres` (7, tries, m), with these Cholesky factors of precision."""
+    """Student distributions of twists about `centres` (7, tries, m), with Cholesky factors of precision."""
 
     centres: np.ndarray
     factors: np.ndarray
@@ -67,7 +67,7 @@ def sample(likelihood: Likelihood, rng: np.random.Generator) -> tuple[np.ndarray
 def _adaptive_sample(
     likelihood: Likelihood, centres: np.ndarray, draws: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each round lays its bumps where the earlier ones found weight; every pose is weighed against all rounds."""
+    """Each round lays its bumps where earlier ones found weight; every pose is weighed against them all."""
     rounds: list[Bumps] = []
     poses = np.zeros((*centres.shape[:2], 0), np.float32)
     log_density = proposed = poses[0]

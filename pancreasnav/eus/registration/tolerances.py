@@ -14,9 +14,10 @@ _SHARED_MM = 20.0  # the distance over which one structure moves, or is misdrawn
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """The evidence (tries, rows, ...): first the transducers of `contacts` frames on the wall, then the clicks.
+    """The evidence (tries, rows, ...): the transducers of `contacts` frames on the wall, then the clicks.
 
-    `planes` are the poses of their frames, and `variances` are along each axis.
+    `planes` are the poses of their frames, and `variances` are along each axis. `neighbours` counts
+    the rows nearby on the same structure, itself included.
     """
 
     contacts: int
@@ -26,6 +27,7 @@ class Rows:
     frames: np.ndarray
     planes: np.ndarray
     variances: np.ndarray
+    neighbours: np.ndarray
 
 
 def rows_of(atlas: Atlas, tries: Tries, settings: RegistrationSettings) -> Rows:
@@ -46,7 +48,9 @@ def rows_of(atlas: Atlas, tries: Tries, settings: RegistrationSettings) -> Rows:
     gaps = np.square(points[:, :, None] - points[:, None]).sum(axis=-1)
     neighbours = (alike(structures) * np.exp(-gaps / (2 * _SHARED_MM**2))).sum(axis=-1)
     variances = own + tissue * neighbours + tracking * alike(frames).sum(axis=-1)
-    return Rows(contacts, points.astype("f4"), structures, kinds, frames, planes.astype("f4"), variances)
+    return Rows(
+        contacts, points.astype("f4"), structures, kinds, frames, planes.astype("f4"), variances, neighbours
+    )
 
 
 def alike(labels: np.ndarray) -> np.ndarray:

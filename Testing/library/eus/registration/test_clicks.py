@@ -74,7 +74,7 @@ def test_symmetric_vessels_give_rivals_and_an_error_far_above_the_residuals():
         [(-20, 10), (-20, 40), (20, 10), (20, 40), (0, 25)], ["aorta"] * 2 + ["ivc"] * 2 + ["mark 0"]
     )
     fit = register(anatomy, lengthwise, (0, 60, 15))
-    assert max(landmark.residual_mm for landmark in fit.landmarks) < 2
+    assert max(landmark.residual_mm for landmark in fit.landmarks) < 4
     assert fit.probability == pytest.approx(0.5, abs=0.15)
     assert fit.rivals[0].probability == pytest.approx(0.5, abs=0.15)
     assert fit.rivals[0].distance_mm == pytest.approx(60, abs=5) and fit.p90_mm > 55

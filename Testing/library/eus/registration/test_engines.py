@@ -32,11 +32,12 @@ def repeated(frame, names, count):
 def test_batched_icp_has_the_errors_of_a_plain_loop():
     rng, target = np.random.default_rng(0), pn.eus.target_points(patient(), "pancreas")
     by_loop, by_batch = [], []
-    for view in views()[:3]:
-        frame = frame_of(view)
-        clouds, trees = Clouds(patient(), frame.structures), point_trees(patient(), frame.structures)
-        by_loop += [pn.eus.target_tre(plain_icp(trees, frame, rng), view[0], target) for _ in range(150)]
-        poses = icp_poses(clouds, repeated(frame, clouds.names, 2000), rng)
+    for view in views()[:5]:
+        frames, names = [view[1].frame(rng) for _ in range(100)], view[1].names
+        clouds, trees = Clouds(patient(), names), point_trees(patient(), names)
+        by_loop += [pn.eus.target_tre(plain_icp(trees, frame, rng), view[0], target) for frame in frames]
+        points = np.array([frame.points for frame in frames] * 10)
+        poses = icp_poses(clouds, Clicks(points, np.tile(np.arange(len(names)), (len(points), 1))), rng)
         assert np.allclose(poses[:, :3, :3] @ poses[:, :3, :3].mT, np.eye(3), atol=1e-6)
         by_batch += list(pn.eus.target_tre(poses, view[0], target))
     assert ks_2samp(by_loop, by_batch).statistic < 0.1
@@ -87,8 +88,9 @@ def test_the_gradient_points_up_the_log_density():
     starts = twists.moved(centre, misses.astype(np.float32))
     gradient, information = likelihood.linearise(starts)
     steps = twists.solve(twists.cholesky(information), gradient)
-    assert steps[:, 0].T == pytest.approx(
-        np.linalg.solve(information[:, :, 0].T, gradient.T.swapaxes(1, 2))[..., 0], abs=0.01
+    assert (
+        pytest.approx(np.linalg.solve(information[:, :, 0].T, gradient.T.swapaxes(1, 2))[..., 0], abs=0.01)
+        == steps[:, 0].T
     )
     gains = likelihood.log_density(twists.moved(starts, steps)) - likelihood.log_density(starts)
     assert np.mean(gains > 0) > 0.95

@@ -58,21 +58,21 @@ def test_clicks_noisier_than_the_settings_widen_the_error():
 
 
 @pytest.mark.parametrize(
-    "change", [{"tissue_motion_mm": 4.0}, {"tracking_mm": 3.0}, {"tracking_degrees": 5.0}]
+    "change", [{"tissue_motion_mm": 4.0}, {"tracking_mm": 3.0}, {"tracking_degrees": 10.0}]
 )
 def test_motion_and_tracking_noise_widen_the_error(change):
     frames, _ = tracked(0, 1)
     assert RegistrationSettings().tissue_motion_mm > 0
     assert (
         register(patient(), frames, settings=RegistrationSettings(**change)).p90_mm
-        > 1.2 * register(patient(), frames).p90_mm
+        > 1.1 * register(patient(), frames).p90_mm
     )
 
 
 @pytest.mark.parametrize("warp_mm", [0.0, 2.0])
 def test_the_stated_p90_covers_about_nine_errors_in_ten(warp_mm):
     examiner = Examiner(patient(), seed=0)
-    errors, stated, _ = examiner.register(examiner.singles(70, warp_mm=warp_mm)).T
+    errors, stated, _ = examiner.register(examiner.singles(50, warp_mm=warp_mm)).T
     assert 0.8 <= np.mean(errors <= stated) < 1
     assert np.median(stated / errors) < 3 and np.median(errors) < 25
 

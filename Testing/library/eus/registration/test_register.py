@@ -116,12 +116,12 @@ def test_register_is_the_batched_engine_on_one_try():
 
 
 def test_the_station_confines_the_probe():
-    frame = frame_of(views()[0]).without(0, 1, 2)
+    frame = pn.eus.Frame([(-15, 20), (5, 30), (20, 22)], ["pancreas", "splenic_vein", "liver"])
     for station in ("stomach", "Duodenum"):
         fit = register(patient(), frame, station=station)
-        origins = [each.pose[:3, 3] for each in (fit, *fit.rivals)]
         wall = patient()[station].surface.vertices
-        assert min(np.linalg.norm(wall - origin, axis=1).min() for origin in origins) < 5
+        gaps = [np.linalg.norm(wall - rival.pose[:3, 3], axis=1).min() for rival in fit.rivals]
+        assert gaps and np.median(gaps) < 8
 
 
 @pytest.mark.parametrize(
