@@ -37,7 +37,7 @@ def literal_seconds(anatomy, sample=400):
 
 
 def against_exhaustive(case):
-    """On a coarse grid, simulate every usable view in full; then judge both winners by the same fresh tries."""
+    """On a coarse grid, simulate every usable view in full; then judge both winners afresh."""
     anatomy = case.read()
     trials, status = prepare(anatomy, "pancreas", 1, _REDUCED, None, no_progress)
     angles = orientations(_REDUCED.range_degrees, _REDUCED.step_degrees).reshape(-1, 3)

@@ -1,6 +1,7 @@
 """The options that `plan` and `study` share."""
 
 import argparse
+import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -35,6 +36,8 @@ def add_planning_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME|R,A,S",
         help="a structure, or a point in mm",
     )
+    # Before Python 3.14, argparse takes a position such as -20,5,30 for an option.
+    parser._negative_number_matcher = re.compile(r"-\.?\d")
     parser.add_argument("--seed", type=int, default=0)
     group = parser.add_argument_group("changing the preset")
     group.add_argument(

@@ -10,6 +10,6 @@ def check_ranges(settings: object, ranges: Mapping[str, tuple[float, float]]) ->
     """Each named attribute must lie in its range, and be whole if the range's ends are `int`."""
     for name, (low, high) in ranges.items():
         value, whole = getattr(settings, name), isinstance(low, int)
-        if not isinstance(value, Integral if whole else Real) or not low <= float(value) <= high:  # type: ignore[arg-type]
+        if not isinstance(value, Integral if whole else Real) or not low <= float(value) <= high:
             kind = "a whole number " if whole else ""
             raise InputError(f"The setting {name} must be {kind}from {low:g} to {high:g}, not {value!r}.")

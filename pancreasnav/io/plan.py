@@ -59,6 +59,7 @@ def plan_summary(plan: Plan) -> dict[str, Any]:
         "seed": plan.seed,
         "views": [_view(view) for view in plan.views],
         "pairs": [{**_accuracy(pair.accuracy), "views": list(map(_view, pair.views))} for pair in plan.pairs],
+        "harder_day": dict(zip(("view_1", "pair_1"), map(_accuracy, plan.stressed), strict=False)),
         "map": {
             "measure": chart.measure,
             "statuses": [

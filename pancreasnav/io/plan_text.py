@@ -25,10 +25,9 @@ from pancreasnav.geometry import Surface
 
 _VERSION = 1
 _PLAIN_CLASSES = {Frame: ("points", "structures", "pose"), Surface: ("vertices", "triangles", "cut")}
-_DATACLASSES = (
-    Accuracy, ErrorMap, Landmarks, Pair, Plan, PlanSettings, Probe, RankCheck, RegistrationSettings, View, Wall
-)  # fmt: skip
-_CLASSES: dict[str, Any] = {kind.__name__: kind for kind in (*_PLAIN_CLASSES, *_DATACLASSES)}
+_RESULTS = (Accuracy, ErrorMap, Landmarks, Pair, Plan, RankCheck, View, Wall)
+_SETTINGS = (PlanSettings, Probe, RegistrationSettings)
+_CLASSES: dict[str, Any] = {kind.__name__: kind for kind in (*_PLAIN_CLASSES, *_RESULTS, *_SETTINGS)}
 _ARRAY_TYPES = {"b": bool, "i": np.int64, "u": np.int64, "f": np.float64, "U": str}
 
 

@@ -1,6 +1,6 @@
 """Pictures of a plan: the map, each view as it should look, and the check of the map."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib import colormaps
@@ -78,15 +78,13 @@ def context_layers(plan: Plan, anatomy: Anatomy) -> Layers:
     ]
 
 
-def views_figure(views: Mapping[str, View], scanner: Scanner, context: Layers) -> Figure:
-    """A row for each view: its expected picture, and where its sector lies in the patient."""
-    figure = new_figure(9.5, 3.5 * len(views))
-    rows = figure.subplots(len(views), 3, width_ratios=(2.3, 1, 0.8), squeeze=False)
-    for (picture, *places), (title, view) in zip(rows, views.items(), strict=True):
-        _draw_picture(picture, view, scanner)
-        picture.set_title(title, fontsize=10)
-        for axes, side in zip(places, ("front", "left"), strict=True):
-            _draw_place(axes, view, scanner, context, side)
+def view_figure(view: View, scanner: Scanner, context: Layers) -> Figure:
+    """The expected picture, and where its sector lies in the patient."""
+    figure = new_figure(9.5, 3.2)
+    picture, *places = figure.subplots(1, 3, width_ratios=(2.3, 1, 0.8))
+    _draw_picture(picture, view, scanner)
+    for axes, side in zip(places, ("front", "left"), strict=True):
+        _draw_place(axes, view, scanner, context, side)
     return figure
 
 

@@ -32,13 +32,12 @@ def add_study(page: Page, study: Study) -> None:
     simulated = sum(case.simulated_anatomy for case in study.cases)
     page.paragraph(
         f"The experiments of Bonmati et al. on {len(study.cases) - simulated} real and {simulated} simulated "
-        f"anatomies. Views are chosen by the 90th-percentile (P90) error on the plane under ICP from one random "
-        f"start. Each figure comes from {plan.settings.simulations} fresh simulations; the target is the {plan.target}."
+        "anatomies. Views are chosen by the 90th-percentile (P90) error on the plane, under ICP from one "
+        f"random start. Each figure comes from {plan.settings.simulations} fresh simulations, and the target "
+        f"is the {plan.target}."
     )
     if not (plan.settings.hand_mm or plan.settings.hand_degrees):
-        page.caution(
-            "Every view is taken at exactly its planned pose, which no hand can do. Plan procedures with the default preset."
-        )
+        page.caution("Views are taken at their exact poses here. For a procedure, make a default plan.")
     _add_cases(page, study)
     page.heading("Comparisons")
     page.figure(_choices_figure(study), "Each case's mean error. A line joins the figures of one case.")
@@ -67,14 +66,18 @@ def _add_cases(page: Page, study: Study) -> None:
     cases = study_summary(study)["cases"]
     for place, title in (("plane", "on the plane"), ("target", "at the target")):
         page.heading(f"Error {title}")
-        cell = "{{{0}_mean_mm:.1f}} ± {{{0}_sd_mm:.1f}} ({{{0}_p90_mm:.1f}})".format(place)
         columns = ["Case", *CHOICES]
-        rows = [[case["case"], *(cell.format(**choice) for choice in case["choices"])] for case in cases]
+        rows = [[case["case"], *(_cell(choice, place) for choice in case["choices"])] for case in cases]
         if place == "plane":
             columns.append("One against two (Wilcoxon p)")
             rows = [[*row, _p(case["wilcoxon_p"])] for row, case in zip(rows, cases, strict=True)]
         page.paragraph("Mean ± SD (P90), in millimetres.")
         page.table(columns, rows)
+
+
+def _cell(choice: dict[str, float], place: str) -> str:
+    mean, spread, p90 = (choice[f"{place}_{figure}_mm"] for figure in ("mean", "sd", "p90"))
+    return f"{mean:.1f} ± {spread:.1f} ({p90:.1f})" if np.isfinite(mean) else f"some failed ({p90:.1f})"
 
 
 def _p(value: float) -> str | None:

@@ -20,7 +20,7 @@ class Chart:
         self._check: RankCheck | None = None
 
     def record(self, aims: np.ndarray, values: np.ndarray, status: Status) -> None:
-        """Single views (n, 1, 4); of several at one vertex, the first counts. An infinite value is no view."""
+        """Single views (n, 1, 4), of which the first at a vertex counts. An infinite value is no view."""
         vertices, first = np.unique(vertices_of(aims[:, 0]), return_index=True)
         usable = np.isfinite(values[first])
         self._aims[vertices] = aims[first, 0]
@@ -42,7 +42,7 @@ class Chart:
         scaled = np.exp(after.mean() + slope * (np.log(self.values[estimated]) - before.mean()))
         self.values[estimated] = np.minimum(scaled, FAILURE_MM)
         ranks = np.argsort(np.argsort([before, after]))
-        spearman = float(np.corrcoef(ranks)[0, 1]) if count > 2 else float("nan")
+        spearman = float(np.corrcoef(ranks[0], ranks[1])[0, 1]) if count > 2 else float("nan")
         self._check = RankCheck(self.values[sample], p90(errors), spearman)
         self.record(aims, p90(errors), Status.SIMULATED)
 

@@ -88,7 +88,7 @@ def _simulate_pools(
 
 
 def _best_planes(trials: Trials, planes: Planes) -> np.ndarray:
-    """A pool is several orientations, and the endoscopist needs one: the best pools' planes compete singly."""
+    """The endoscopist needs one orientation, not a pool, so the best pools' planes compete singly."""
     leaders = planes.leaders[: _POOLS_OPENED * trials.settings.views]
     runners = np.flatnonzero(planes.p90_mm <= planes.p90_mm[leaders[np.isfinite(planes.p90_mm[leaders])][-1]])
     return _winners(

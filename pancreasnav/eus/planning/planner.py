@@ -1,11 +1,12 @@
 """From an anatomy to a plan."""
 
+from collections.abc import Iterator
 from concurrent.futures import Executor
 from numbers import Integral
 
 import numpy as np
 
-from pancreasnav.anatomy import Anatomy
+from pancreasnav.anatomy import Anatomy, Structure
 from pancreasnav.errors import InputError
 from pancreasnav.eus.planning.paper import paper_search, simulate_planes
 from pancreasnav.eus.planning.results import Plan
@@ -16,10 +17,11 @@ from pancreasnav.eus.planning.survey import survey, wall_status
 from pancreasnav.eus.planning.trials import Trials
 from pancreasnav.eus.tre import Target, target_points
 from pancreasnav.eus.views.scanner import landmark_structures
-from pancreasnav.eus.views.wall import required_walls
+from pancreasnav.eus.views.wall import orientations, required_walls
 from pancreasnav.parallel import Progress, no_progress
 
 _FARTHEST_TARGET_MM = 150.0
+_MOST_POSITIONS, _MOST_VIEWS = 40_000, 20_000_000
 _POOR_MM = 25.0
 
 
@@ -56,6 +58,7 @@ def prepare(
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
     walls, names = required_walls(anatomy), landmark_structures(anatomy, settings.structures)
+    _check_size(walls, settings)
     centre = target_points(anatomy, target).mean(axis=0)
     distance = min(np.linalg.norm(wall.surface.vertices - centre, axis=1).min() for wall in walls)
     if distance > _FARTHEST_TARGET_MM:
@@ -72,37 +75,46 @@ def prepare(
 
 def assemble(anatomy: Anatomy, target: Target, seed: int, trials: Trials, found: Found) -> Plan:
     centre = trials.simulator.target.mean(axis=0)
-    label = (
-        anatomy[target].label
-        if isinstance(target, str)
-        else "point R {:.0f}, A {:.0f}, S {:.0f}".format(*centre)
-    )
-    notes = tuple(_notes(anatomy, target, trials, found))
-    return Plan(
-        found.views,
-        found.pairs,
-        found.map,
-        label,
-        centre,
-        trials.settings,
-        int(seed),
-        notes,
-        found.stress,
-        found.stressed,
-    )
+    if isinstance(target, str):
+        label, used = anatomy[target].label, [anatomy[target]]
+    else:
+        label, used = "point R {:.0f}, A {:.0f}, S {:.0f}".format(*centre), []
+    notes = (*_notes_on_errors(trials.settings, found), *_notes_on_anatomy(anatomy, used))
+    return Plan(*found, label, centre, trials.settings, int(seed), notes)
 
 
-def _notes(anatomy: Anatomy, target: Target, trials: Trials, found: Found) -> list[str]:
-    notes, names = [], trials.simulator.names
-    if found.views[0].p90_mm > _POOR_MM:
-        notes.append(
-            f"No single view is reliable here: the best can be {found.views[0].p90_mm:.0f} mm off. Use a tracked "
-            "pair, image deeper, or segment more vessels and ducts."
+def _check_size(walls: list[Structure], settings: PlanSettings) -> None:
+    positions = sum(wall.surface.area for wall in walls) / settings.spacing_mm**2
+    views = positions * orientations(settings.range_degrees, settings.step_degrees)[..., 0].size
+    if positions > _MOST_POSITIONS or views > _MOST_VIEWS:
+        raise InputError(
+            f"That is about {positions:,.0f} positions and {views:,.0f} views, and the limits are "
+            f"{_MOST_POSITIONS:,} and {_MOST_VIEWS:,}. Choose a wider spacing or step."
         )
-    for organ in ("stomach", "duodenum"):
-        if organ not in names and "stomach_and_duodenum" not in names:
-            notes.append(f"The {organ} is not segmented, so no view from it is offered.")
-    used = [*required_walls(anatomy), *([anatomy[target]] if isinstance(target, str) else [])]
-    if cut := list(dict.fromkeys(part.label for part in used if part.truncated)):
-        notes.append(f"Cut off by the scan, and used only as far as segmented: {', '.join(cut)}.")
-    return notes
+
+
+def _notes_on_errors(settings: PlanSettings, found: Found) -> Iterator[str]:
+    if found.views[0].p90_mm > _POOR_MM:
+        yield (
+            f"No single view is reliable here: the best can be {found.views[0].p90_mm:.0f} mm off. "
+            "Use a tracked pair, image deeper, or segment more vessels and ducts."
+        )
+    if not (settings.hand_mm or settings.hand_degrees):
+        yield "Every view is taken at exactly its planned pose. A real hand will do much worse."
+    if found.stressed:
+        figures = " and ".join(
+            f"{f'{accuracy.p90_mm:.1f} mm' if np.isfinite(accuracy.p90_mm) else 'unbounded'} for {name}"
+            for accuracy, name in zip(found.stressed, ("view 1", "pair 1"), strict=False)
+        )
+        yield (
+            f"These figures are simulated, with {settings.conditions}. "
+            f"With {settings.harder.conditions}, the P90 is {figures}."
+        )
+
+
+def _notes_on_anatomy(anatomy: Anatomy, targets: list[Structure]) -> Iterator[str]:
+    walls = required_walls(anatomy)
+    if len(walls) == 1 and (absent := {"stomach": "duodenum", "duodenum": "stomach"}.get(walls[0].name)):
+        yield f"The {absent} is not segmented, so no view from it is offered."
+    if cut := [part.label for part in dict.fromkeys([*walls, *targets]) if part.truncated]:
+        yield f"Cut off by the scan, and used only as far as segmented: {', '.join(cut)}."

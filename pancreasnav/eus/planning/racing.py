@@ -1,4 +1,4 @@
-"""Ranking candidates by the tail of their errors, and giving more tries only to those still in the running."""
+"""Ranking candidates by the tail of their errors, with more tries for those still in the running."""
 
 from collections.abc import Callable, Sequence
 
@@ -20,7 +20,7 @@ def p90(errors: np.ndarray) -> np.ndarray:
 
 
 def tail(errors: np.ndarray) -> np.ndarray:
-    """A steadier stand-in for the P90: a mean of the errors ranked near it, over more ranks the fewer the tries."""
+    """A steadier P90: a mean of the errors ranked near it, over more ranks the fewer the tries."""
     tries = errors.shape[-1]
     weights = np.exp(-0.5 * tries * ((np.arange(tries) + 0.5) / tries - 0.9) ** 2 / 0.6**2)
     return np.exp(np.log(np.sort(errors, axis=-1).clip(1e-3, FAILURE_MM)) @ (weights / weights.sum()))
@@ -29,7 +29,7 @@ def tail(errors: np.ndarray) -> np.ndarray:
 def race(
     draw: Draw, runners: np.ndarray, rounds: Sequence[tuple[int, Choice]]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Successive halving: each round adds its tries, then chooses. Returns the survivors and all their errors."""
+    """Successive halving: each round adds tries, then chooses. Returns the survivors and their errors."""
     errors = np.empty((len(runners), 0), np.float32)
     for tries, choose in rounds:
         errors = np.hstack([errors, draw(runners, tries)])

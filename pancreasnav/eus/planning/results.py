@@ -136,19 +136,18 @@ class ErrorMap:
 class Plan:
     """Views and pairs are best first. `target_centre` is in the patient; `notes` are sentences for the user.
 
-    `stressed` holds the accuracy of the first view and the first pair under `stress`, a harder day's settings.
+    `stressed` holds the accuracy of the first view and the first pair under `settings.harder`.
     """
 
     views: tuple[View, ...]
     pairs: tuple[Pair, ...]
     map: ErrorMap
+    stressed: tuple[Accuracy, ...]
     target: str
     target_centre: np.ndarray
     settings: PlanSettings
     seed: int
-    notes: tuple[str, ...] = ()
-    stress: PlanSettings | None = None
-    stressed: tuple[Accuracy, ...] = ()
+    notes: tuple[str, ...]
 
     def view_at(self, point: ArrayLike) -> View | None:
         """The best view at the nearest place on the wall, or None if it has no usable one."""

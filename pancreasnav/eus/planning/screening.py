@@ -14,7 +14,7 @@ from pancreasnav.eus.registration.clicks import FEWEST_LANDMARKS
 from pancreasnav.eus.registration.posterior import linearised_tre
 from pancreasnav.eus.views.ranking import ranks_within
 
-# New tries for each candidate, then how many stay at each vertex and, at the default effort, over the whole wall.
+# A round is new tries, then how many stay at each vertex and over the whole wall, at the default effort.
 _ENTRY, _ROUNDS = (10, 24_000), ((2, 4, 4000), (6, 2, 1500), (16, 2, 1500))
 _PAIR_POOL, _PAIR_TRIES, _PAIRS_LOOKED_AT, _MOST_PARTNERS = 700, 16, 8000, 5
 
@@ -55,9 +55,9 @@ def screen_views(trials: Trials, survey: Survey) -> Screened:
 
 
 def screen_pairs(trials: Trials, screened: Screened, proven: np.ndarray, count: int) -> np.ndarray:
-    """The likeliest pairs (n, 2, 4). Two views' information adds, so each view is cut once for all its pairs.
+    """The likeliest pairs (n, 2, 4). Information adds, so each view is cut once for all its pairs.
 
-    The pool holds the `proven` single views and good ones from all over the wall: partners are best far apart.
+    The pool holds the `proven` single views and good ones from all over the wall, as partners are best apart.
     """
     size = max(8, round(_PAIR_POOL * trials.settings.effort**0.5))
     spread = np.concatenate([proven, screened.aims[: size // 2], screened.aims[screened.leaders]])

@@ -1,6 +1,5 @@
 """The default search: survey, screen by the linearised error, race by simulation, and simulate afresh."""
 
-from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -9,7 +8,6 @@ from pancreasnav.eus.planning.charting import Chart
 from pancreasnav.eus.planning.promising import accuracies, promised_pairs, promised_views
 from pancreasnav.eus.planning.results import Accuracy, ErrorMap, Pair, Status, View
 from pancreasnav.eus.planning.screening import Screened, screen_pairs, screen_views
-from pancreasnav.eus.planning.settings import PlanSettings
 from pancreasnav.eus.planning.survey import survey, too_few_landmarks
 from pancreasnav.eus.planning.tournament import PAIRS, VIEWS, tournament
 from pancreasnav.eus.planning.trials import Trials
@@ -17,14 +15,11 @@ from pancreasnav.eus.planning.variety import CLEARLY_DIFFERENT_MM, SIMILAR_MM, d
 
 Offer = TypeVar("Offer", View, Pair)
 
-_HARDER_DAY = {"tissue_motion_mm": 2.0, "segmentation_mm": 1.0, "missed_rate": 0.1}
-
 
 class Found(NamedTuple):
     views: tuple[View, ...]
     pairs: tuple[Pair, ...]
     map: ErrorMap
-    stress: PlanSettings | None = None
     stressed: tuple[Accuracy, ...] = ()
 
 
@@ -49,11 +44,9 @@ def default_search(trials: Trials, status: np.ndarray) -> Found:
 
     doubles = _best_pairs(trials, screened, finalists, status)
     doubles, pairs = _best_first(doubles, promised_pairs(trials, doubles))
-    stress = replace(
-        settings, **{name: max(getattr(settings, name), least) for name, least in _HARDER_DAY.items()}
-    )  # type: ignore[arg-type]
-    stressed = [accuracies(trials, aims[:1], True, stress)[0] for aims in (singles, doubles) if len(aims)]
-    return Found(tuple(views), tuple(pairs), chart.finished("target"), stress, tuple(stressed))
+    firsts = [aims[:1] for aims in (singles, doubles) if len(aims)]
+    stressed = tuple(accuracies(trials, aims, aside=True, settings=settings.harder)[0] for aims in firsts)
+    return Found(tuple(views), tuple(pairs), chart.finished("target"), stressed)
 
 
 def _entrants(trials: Trials, screened: Screened) -> np.ndarray:

@@ -25,7 +25,7 @@ _RANGES = {
     "missed_rate": (0.0, 0.9),
     "views": (1, 20),
     "pairs": (0, 20),
-    "simulations": (30, 20_000),
+    "simulations": (30, 5000),
     "effort": (0.02, 20.0),
 }
 
@@ -82,6 +82,23 @@ class PlanSettings:
         """What to give `register` with this plan's views."""
         return replace(
             self.registration, sector_degrees=self.probe.angle_degrees, depth_mm=self.probe.depth_mm
+        )
+
+    @property
+    def harder(self) -> "PlanSettings":
+        """A less kind day, on which the chosen views are tried as well."""
+        return replace(
+            self,
+            tissue_motion_mm=max(self.tissue_motion_mm, 2.0),
+            segmentation_mm=max(self.segmentation_mm, 1.0),
+            missed_rate=max(self.missed_rate, 0.1),
+        )
+
+    @property
+    def conditions(self) -> str:
+        return (
+            f"tissue motion of {self.tissue_motion_mm:g} mm, segmentation error of "
+            f"{self.segmentation_mm:g} mm and {self.missed_rate:.0%} of landmarks missed"
         )
 
     def scaled(self, count: int, least: int = 1) -> int:

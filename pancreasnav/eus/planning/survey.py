@@ -21,7 +21,7 @@ _AVOIDED_MARGIN_MM = 5.0  # half a transducer
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """Aims (n, 1, 4) in the order of their vertices, and the degrees of freedom that each would roughly fix."""
+    """Aims (n, 1, 4) in the order of their vertices, and roughly the degrees of freedom that each fixes."""
 
     aims: np.ndarray
     richness: np.ndarray
@@ -63,9 +63,9 @@ def survey(trials: Trials, status: np.ndarray) -> Survey:
 
 def too_few_landmarks(names: tuple[str, ...]) -> InputError:
     return InputError(
-        f"No view that the probe can reach reliably shows {FEWEST_LANDMARKS} landmarks. The structures used "
-        f"were: {', '.join(names)}. Segment more of what lies beside the stomach (pancreas, liver, aorta, vena "
-        "cava, portal and splenic vein, left kidney), image deeper, or rule out less of the wall."
+        f"No view that the probe can reach reliably shows {FEWEST_LANDMARKS} landmarks. The structures "
+        f"used were: {', '.join(names)}. Segment more of what lies beside the stomach (pancreas, liver, "
+        "aorta, vena cava, portal and splenic vein, left kidney), image deeper, or rule out less wall."
     )
 
 

@@ -36,7 +36,7 @@ PAIRS = Schedule(110, ((8, 36), (16, 12)), 4, ((16, 12), (40, 5), (80, 5)))
 def tournament(
     trials: Trials, aims: np.ndarray, status: np.ndarray, schedule: Schedule, offered: int, stage: str
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The finalists, best first, with their scores. They include `offered` clearly different ones if any do."""
+    """The finalists, best first, with their scores. Up to `offered` are kept for being clearly different."""
     best, _ = _race(trials, aims, schedule.heats, _HEAT_EFFORT, offered, stage)
     parents = best[: trials.settings.scaled(schedule.parents)]
     field = np.concatenate([best, _nudged(trials, parents, status, stage)])

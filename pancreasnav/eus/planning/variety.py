@@ -24,8 +24,9 @@ def positions(simulator: Simulator, aims: np.ndarray) -> np.ndarray:
 
 
 def distinct(features: np.ndarray, apart_mm: float, count: int) -> np.ndarray:
-    """The first `count` candidates that each have a frame this far from all the frames of an earlier choice."""
-    remaining, chosen = np.arange(len(features)), []
+    """The first `count` candidates with a frame this far from the frames of each earlier choice."""
+    remaining = np.arange(len(features))
+    chosen: list[int] = []
     while len(remaining) and len(chosen) < count:
         chosen.append(remaining[0])
         offsets = features[remaining][:, :, None] - features[remaining[0]]

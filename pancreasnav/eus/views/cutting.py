@@ -74,7 +74,7 @@ class Cutter:
         return Landmarks(found[..., :2].copy(), found[..., 2].astype(np.int16), found[..., 3].copy())
 
     def glance(self, planes: np.ndarray, turns: np.ndarray) -> np.ndarray:
-        """Roughly which structures show, as bits (planes, turns), once each pose is turned by these degrees."""
+        """Roughly which structures show, as bits (planes, turns), with each pose turned by these degrees."""
         reach = np.abs(turns).max() + self.probe.angle_degrees / 2
         rays = np.arange(-reach + _GLANCE_DEGREES / 2, reach, _GLANCE_DEGREES)
         depths = (np.arange(_GLANCE_STEPS) + 0.8) * self.probe.depth_mm / _GLANCE_STEPS

@@ -31,7 +31,7 @@ _SMOOTHING_MM = 8.0
 
 @dataclass(frozen=True, eq=False)
 class Course:
-    """Points along one organ's middle, a millimetre apart from the mouth's side on. `regions` index REGIONS."""
+    """An organ's middle line in millimetre steps, from the mouth's side on. `regions` index REGIONS."""
 
     points: np.ndarray
     radii: np.ndarray

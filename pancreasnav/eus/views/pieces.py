@@ -40,7 +40,7 @@ class Pieces:
         return (extremes[:2] + extremes[2:]).T
 
     def boundaries(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Points (n, 2) between the wanted pieces and their neighbours in the sector, and each one's piece."""
+        """Points (n, 2) between the wanted pieces and the rest of the sector, and each one's piece."""
         pixels, down = self._pixels, self._columns
         points, owners = [], []
         for step, changes in ((1, self._changes), (down, np.flatnonzero(pixels[:-down] != pixels[down:]))):

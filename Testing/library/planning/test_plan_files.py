@@ -1,0 +1,102 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import pancreasnav as pn
+from pancreasnav.cli.main import main
+from pancreasnav.io.plan import plan_summary, write_plan
+from pancreasnav.io.plan_text import plan_from_json, plan_to_json
+from pancreasnav.io.tables import to_json
+
+TINY = [
+    "--preset",
+    "quick",
+    "--spacing",
+    "14",
+    "--step",
+    "60",
+    "--effort",
+    "0.02",
+    "--simulations",
+    "30",
+    "--views",
+    "1",
+    "--workers",
+    "1",
+]
+
+
+def test_the_command_writes_a_plan_whose_landmarks_register(phantom, tmp_path, capsys):
+    name = "<b>Müller"
+    source, out = tmp_path / "Jane Roe.seg.nrrd", tmp_path / "plan é"
+    odd = pn.Structure(name, phantom["gtv"].mask)
+    pn.io.write_anatomy(phantom.with_structures([*phantom.without("gtv").values(), odd]), source)
+    assert (
+        main(
+            [
+                "plan",
+                str(source),
+                "--out",
+                str(out),
+                "--target",
+                name,
+                "--avoid",
+                "-90,0,60,9",
+                "--json",
+                *TINY,
+            ]
+        )
+        == 0
+    )
+    summary, report = json.loads(capsys.readouterr().out), (out / "plan.html").read_text(encoding="utf-8")
+    assert f"{summary['views'][0]['p90_mm']:.1f} mm" in report and "&lt;b&gt;Müller" in report
+    assert not any(b"Jane" in file.read_bytes() for file in out.iterdir())
+
+    assert main(["register", str(source), str(out / "pair_1.csv"), "--out", str(tmp_path / "found.tfm")]) == 0
+    found, planned = map(pn.io.read_transform, (tmp_path / "found.tfm", out / "pair_1a.tfm"))
+    np.testing.assert_allclose(planned, summary["pairs"][0]["views"][0]["pose"], atol=1e-6)
+    assert pn.eus.plane_tre(found, planned) < 4
+
+
+def test_a_refused_plan_leaves_nothing(phantom, tmp_path, capsys):
+    pn.io.write_anatomy(phantom.only(["pancreas", "liver"]), tmp_path / "in.seg.nrrd")
+    assert main(["plan", str(tmp_path / "in.seg.nrrd"), "--out", str(tmp_path / "out"), *TINY]) == 2
+    assert "Segment the stomach" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_new_plan_leaves_no_view_of_an_earlier_one(plan, tmp_path):
+    (tmp_path / "notes.csv").write_text("mine")
+    write_plan(plan, tmp_path)
+    write_plan(replace(plan, views=plan.views[:1], pairs=()), tmp_path)
+    assert {file.name for file in tmp_path.iterdir()} == {
+        "notes.csv",
+        "plan.json",
+        "map.vtp",
+        "view_1.tfm",
+        "view_1.csv",
+    }
+    np.testing.assert_allclose(
+        pn.io.read_mesh(tmp_path / "map.vtp").vertices, plan.map.surface.vertices, atol=1e-3
+    )
+    [frame] = pn.io.read_frames(tmp_path / "view_1.csv")
+    assert frame.structures == plan.views[0].landmarks.structures
+
+
+def test_a_plan_survives_as_text(plan):
+    again = plan_from_json(plan_to_json(plan))
+    assert to_json(plan_summary(again)) == to_json(plan_summary(plan))
+    np.testing.assert_array_equal(again.map.p90_mm, plan.map.p90_mm)
+    point = plan.views[1].pose[:3, 3]
+    assert again.view_at(point).directions == plan.view_at(point).directions
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [('{"version": 1, "plan": {"cla', "damaged"), ("[]", "damaged"), ('{"version": 99}', "newer")],
+)
+def test_damaged_or_newer_text_is_refused(text, message):
+    with pytest.raises(pn.InputError, match=message):
+        plan_from_json(text)
