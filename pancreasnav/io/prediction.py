@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pancreasnav.anatomy import Anatomy, Structure
-from pancreasnav.io import nifti
 from pancreasnav.io.atomic import PathLike, replacing_in
 from pancreasnav.io.export import Reference, write_anatomy
 from pancreasnav.io.files import suffix_of
+from pancreasnav.io.voxels import nifti
 from pancreasnav.motion.prediction import Prediction
 
 _BESIDE = ("_envelope", "_itv")

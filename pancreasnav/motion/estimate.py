@@ -17,6 +17,7 @@ from pancreasnav.motion.walls import Wall
 
 CONFIDENCE = 0.9
 _PATCHES = 800
+_ALONE_MM, _BESIDE_OTHERS_MM = 6.0, 2.0
 _DRAWS = 4000
 _LEAST_UNSEEN_MM = 0.3
 
@@ -59,7 +60,7 @@ def ranked_patterns(own: SampledPattern | None, cohort: SampledPattern | None) -
     patterns: list[Pattern] = [] if own is None else [own]
     if cohort is not None:
         patterns.append(cohort.scaled(0.3 if patterns else 1.0))
-    return [*patterns, PublishedPattern(2.0 if patterns else 4.0)]
+    return [*patterns, PublishedPattern(_BESIDE_OTHERS_MM if patterns else _ALONE_MM)]
 
 
 def estimate_target(

@@ -70,7 +70,7 @@ class PredictionSettings:
 
 @dataclass(frozen=True)
 class ValidationSettings:
-    """The paper's experiments: its values of β, and its numbers of sample points with so many draws of each."""
+    """The paper's experiments: values of β, and numbers of sample points with so many draws of each."""
 
     target: str = "gtv"
     paper: PaperSettings = field(default_factory=PaperSettings)

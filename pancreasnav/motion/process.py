@@ -18,10 +18,13 @@ Pattern = Callable[[str, np.ndarray], np.ndarray]
 """Given a structure's name and points (n, 3), the displacements (n, 3, k) of k modes of unit variance."""
 
 _SHARED = ((2.0, 90.0), (1.0, 30.0))  # typical size and reach, in millimetres
-_SLIDE_REACH_MM = 70.0
+_SLIDE_REACH_MM = 130.0
 _RESHAPE_REACH_MM = 16.0
-_DAY_SPREAD, _KIND_SPREAD, _OWN_SPREAD = 1.5, 0.7, 0.8  # of log variances: all, those of one kind, each
-_PATTERN_SPREAD = 1.2
+# Spreads of the log variances of patterns, shared deformation, sliding and reshaping: what they have in
+# common on one day, what the parts of one kind have in common, and what each part has to itself.
+_DAY_SPREADS = np.array([1.0, 1.5, 1.5, 0.0])
+_KIND_SPREADS = np.array([0.0, 0.7, 0.7, 1.5])
+_OWN_SPREADS = np.array([0.8, 0.6, 0.5, 0.7])
 
 
 class Places(NamedTuple):
@@ -96,8 +99,8 @@ class Process:
         counts = [len(places.modes), len(_SHARED), len(own), len(own)]
         self._splits = np.cumsum(counts)[:-1]
         kinds = np.repeat(np.arange(4), counts)
-        spread = np.diag(np.where(kinds == 0, _PATTERN_SPREAD, _OWN_SPREAD) ** 2)
-        spread += _KIND_SPREAD**2 * (kinds[:, None] == kinds) + _DAY_SPREAD**2
+        spread = np.diag(_OWN_SPREADS[kinds] ** 2) + _KIND_SPREADS[kinds] ** 2 * (kinds[:, None] == kinds)
+        spread += np.outer(_DAY_SPREADS[kinds], _DAY_SPREADS[kinds])
         self._precision = np.linalg.inv(spread)
         self._logs = np.zeros(len(kinds))
 

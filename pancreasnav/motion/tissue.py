@@ -24,7 +24,6 @@ class Tissue:
 
 
 _SKELETON = Tissue(0.0, 0.1, 0.4, 0.6, 4.0)
-_KIDNEY = Tissue(1.1, 1.0, 1.5, 0.7, 2.8)
 _GUT = Tissue(1.0, 1.0, 2.5, 1.5, 12.0)
 _BOWEL = Tissue(0.8, 1.0, 5.0, 4.0, 25.0)
 _VEIN = Tissue(0.85, 1.0, 1.0, 0.7, 8.0)
@@ -34,7 +33,7 @@ _LUNG = Tissue(0.8, 0.5, 6.0, 3.0, np.inf)
 _UNKNOWN = Tissue(0.6, 1.0, 3.0, 1.5, 15.0)
 
 _TISSUES = {
-    "liver": Tissue(1.15, 1.0, 1.5, 0.8, 5.5),
+    "liver": Tissue(1.19, 1.0, 1.7, 0.8, 5.5),
     "spleen": Tissue(1.15, 1.0, 2.0, 0.8, 4.0),
     "gallbladder": Tissue(1.1, 1.0, 2.0, 1.5, 8.0),
     "duodenum": Tissue(1.0, 1.0, 1.5, 1.2, 7.0),
@@ -43,7 +42,8 @@ _TISSUES = {
     "esophagus": Tissue(0.5, 0.7, 1.5, 1.0, 8.0),
     "gtv": Tissue(0.75, 1.0, 1.0, 0.3, 6.0),
     "spinal_cord": _SKELETON,
-    **dict.fromkeys(("kidney_left", "kidney_right"), _KIDNEY),
+    "kidney_left": Tissue(1.12, 1.0, 2.0, 0.7, 3.0),
+    "kidney_right": Tissue(1.35, 1.0, 2.0, 0.7, 3.0),
     **dict.fromkeys(("stomach", "stomach_and_duodenum"), _GUT),
     **dict.fromkeys(("small_bowel", "colon"), _BOWEL),
     **dict.fromkeys(("pancreas", "adrenal_gland_left", "adrenal_gland_right"), _GLAND),
