@@ -4,6 +4,7 @@ import tempfile
 from functools import cache, partial
 from typing import Any
 
+import numpy as np
 from slicer.i18n import tr as _
 
 from MultiOrganDeformLib import tasks
@@ -102,7 +103,9 @@ def _fitted_phase(parameters: Any, row: motion.FitQuality) -> Phase | None:
     return next((phase for phase in phases if phase.fraction == row.fraction and phase.stamp in stamps), None)
 
 
-def _add_fit(row: motion.FitQuality, fit: Surface, errors: tuple[Surface, Any] | None) -> dict[str, Any]:
+def _add_fit(
+    row: motion.FitQuality, fit: Surface, errors: tuple[Surface, np.ndarray] | None
+) -> dict[str, Any]:
     name = f"{label_of(row.structure)} at {row.fraction:.0%}"
     with FIT.replacing() as new:
         new["fit"] = add_model(fit, f"Fitted {name}", colour=(1.0, 1.0, 1.0))
@@ -112,14 +115,8 @@ def _add_fit(row: motion.FitQuality, fit: Surface, errors: tuple[Surface, Any] |
             display.SetLighting(False)
             new["contour"] = add_model(errors[0], f"Contoured {name}")
             set_surface(new["contour"], errors[0], {_DISTANCE: errors[1]})
-            legend = colour_by(new["contour"], _DISTANCE, (0, max(1.0, row.hd_mm)), _("To the fit (mm)"))
-            legend.AddViewNodeID("vtkMRMLViewNode1")
-        for node in new.values():
-            node.GetDisplayNode().SetVisibility2D(True)
-            node.GetDisplayNode().SetSliceIntersectionThickness(2)
-    size = 1.3 * float((fit.vertices.max(axis=0) - fit.vertices.min(axis=0)).max())
-    views.show_layout("FourUp")
-    views.show_volume(None)
-    views.jump_to(fit.centroid if errors is None else errors[0].vertices[errors[1].argmax()], 1.5 * size)
-    views.look_from_front(fit.centroid, size)
+            colour_by(new["contour"], _DISTANCE, (0, max(1.0, row.hd_mm)), _("From the fit (mm)"))
+    views.show_layout("OneUp3D")
+    views.show_scan(None, None)
+    views.look_from_front(fit.centroid, 1.6 * float(np.ptp(fit.vertices, axis=0).max()))
     return dict(new)

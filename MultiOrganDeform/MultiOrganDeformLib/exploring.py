@@ -57,7 +57,7 @@ def add_motion_curves(node: Any) -> dict[str, Any]:
     percent, phase = 100 * model.fractions, _("Phase (%)")
     means = {label: one.mean_mm for label, one in moves.items()}
     rows = [
-        (label, f"{fraction:.0%}", *np.round([mean, sd, *vector], 1).tolist())
+        (label, f"{fraction:.0%}", *(np.round([mean, sd, *vector], 1) + 0.0).tolist())
         for label, one in moves.items()
         for fraction, mean, sd, vector in zip(
             one.fractions, one.mean_mm, one.sd_mm, one.mean_vector_mm, strict=True
@@ -72,7 +72,7 @@ def add_motion_curves(node: Any) -> dict[str, Any]:
             Curves(_("Variance by modes"), _("Modes"), _("Explained (%)"), counts, {_("Together"): shares})
         )
     with CURVES.replacing() as new:
-        _add_figures(new, node, curves, [Table(_("Displacements"), columns, rows)])
+        _add_figures(new, node, [*curves, Table(_("Displacements"), columns, rows)])
     return dict(new)
 
 
@@ -92,19 +92,19 @@ def _add_validation(node: Any, validation: Any) -> dict[str, Any]:
         for table in validation.tables().values()
     ]
     with VALIDATION.replacing() as new:
-        _add_figures(new, node, list(validation.curves().values()), tables)
+        _add_figures(new, node, [tables[0], *validation.curves().values(), *tables[1:]])
         new.data["cautions"] = list(validation.cautions)
     return dict(new)
 
 
-def _add_figures(new: NewResult, node: Any, curves: list[Curves], tables: list[Table]) -> None:
-    for table in tables:
-        new[_("Table: {title}").format(title=table.title)] = add_table(*table)
-    for one in curves:
+def _add_figures(new: NewResult, node: Any, items: list[Curves | Table]) -> None:
+    for one in items:
+        if isinstance(one, Table):
+            new[_("Table: {title}").format(title=one.title)] = add_table(*one)
+            continue
         x, label = (np.log10(one.x), f"log10 {one.x_label}") if one.log_x else (one.x, one.x_label)
-        new[_("Chart: {title}").format(title=one.title)] = add_chart(
-            one.title, label, one.y_label, x, one.series
-        )
+        chart = add_chart(one.title, label, one.y_label, x, one.series)
+        new[_("Chart: {title}").format(title=one.title)] = chart
     new.data = {"model": model_digest(node), "titles": list(new)}
 
 

@@ -9,7 +9,7 @@ import slicer
 from pancreasnav.io.atomic import PathLike
 from pancreasnav.io.contents import Contents
 from pancreasnav.io.files import stem_of
-from pancreasnav.io.labels import Labels
+from pancreasnav.io.voxels.labels import Labels
 from pancreasnav.scene.jobs import tasks
 from pancreasnav.scene.jobs.job import Job
 from pancreasnav.scene.nodes.placement import scan_identity

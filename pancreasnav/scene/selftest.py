@@ -19,15 +19,14 @@ def settle(milliseconds: int = 30) -> None:
     slicer.app.processEvents()
 
 
-def click(widget: Any, position: Any = None) -> None:
-    """Press and release the left button on a widget, at its centre unless a QPoint is given."""
+def click(widget: Any, position: Any = None, button: Any = qt.Qt.LeftButton) -> None:
+    """Press and release a mouse button on a widget, at its centre unless a QPoint is given."""
     settle()
     if not (widget.visible and widget.enabled):
         raise AssertionError(f"{widget.objectName or widget} is hidden or disabled.")
     point = qt.QPointF(position or widget.rect.center())
-    left, plain = qt.Qt.LeftButton, qt.Qt.NoModifier
-    for kind, held in ((qt.QEvent.MouseButtonPress, left), (qt.QEvent.MouseButtonRelease, qt.Qt.NoButton)):
-        qt.QApplication.sendEvent(widget, qt.QMouseEvent(kind, point, left, held, plain))
+    for kind, held in ((qt.QEvent.MouseButtonPress, button), (qt.QEvent.MouseButtonRelease, qt.Qt.NoButton)):
+        qt.QApplication.sendEvent(widget, qt.QMouseEvent(kind, point, button, held, qt.Qt.NoModifier))
     settle()
 
 

@@ -3,18 +3,31 @@
 from collections.abc import Sequence
 from typing import Any
 
+import qt
 import slicer
+
+_NESTED_LAYOUTS = 8
+
+
+def lay_out() -> None:
+    """Give widgets their new sizes now. Each pass tells one more parent, and no other event is handled."""
+    for _ in range(_NESTED_LAYOUTS):
+        qt.QCoreApplication.sendPostedEvents(None, qt.QEvent.LayoutRequest)
 
 
 def show_layout(name: str) -> None:
     """`name` completes one of Slicer's `SlicerLayout...View` constants, such as "FourUp" or "OneUp3D"."""
     if manager := slicer.app.layoutManager():
         manager.setLayout(getattr(slicer.vtkMRMLLayoutNode, f"SlicerLayout{name}View"))
+        lay_out()
 
 
 def show_volume(volume: Any) -> None:
+    """The views are fitted to it, unless they show it already."""
+    layers = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
+    is_new = volume is not None and any(layer.GetBackgroundVolumeID() != volume.GetID() for layer in layers)
     if slicer.app.layoutManager():
-        slicer.util.setSliceViewerLayers(background=volume, foreground=None, label=None, fit=True)
+        slicer.util.setSliceViewerLayers(background=volume, foreground=None, label=None, fit=is_new)
 
 
 def show_scan(volume: Any, contours: Any) -> None:
@@ -60,7 +73,9 @@ def look_from_front(centre: Sequence[float] | None = None, field_mm: float = 300
     camera = view.cameraNode()
     with slicer.util.NodeModify(camera):
         camera.GetCamera().SetFocalPoint(right, anterior, superior)
-        camera.GetCamera().SetPosition(right, anterior + 2 * field_mm, superior)
+        camera.GetCamera().SetPosition(
+            right, anterior + 2 * field_mm * max(1, view.height / view.width), superior
+        )
         camera.GetCamera().SetViewUp(0, 0, 1)
     if centre is None:
         view.resetFocalPoint()

@@ -36,7 +36,7 @@ class BuildPanel(Tab):
         self.names, self.notes, self.summary = NameTable(ui.names), Message(ui.notes), Message(ui.summary)
         self.sample = Action(ui.sample, samples.start_cohort, self._take_sample)
         self.reader = Action(open_icon(ui.browse), self._read_folder, self._take_listings, signal=None)
-        self.build = Action(ui.build, self.logic.start_build)
+        self.build = Action(ui.build, self.logic.start_build, self._built)
         self.load = model_loader(self, ui.load)
         self.save = Action(ui.save, self._save)
         self.fit = Action(ui.quality, self._show_fit, signal="itemSelectionChanged()")
@@ -131,6 +131,10 @@ class BuildPanel(Tab):
 
     def _set(self, name: str, value: object) -> None:
         self.parameters.setValue(name, value)
+
+    def _built(self, _node: Any) -> None:
+        self._refresh_model()
+        self.scroll_to(self.ui.modelSection)
 
     def _take_sample(self, sequences: list[Any]) -> None:
         self.logic.choose_sequences(sequences)

@@ -7,6 +7,7 @@ import qt
 from slicer.i18n import tr as _
 
 from MultiOrganDeformLib.models import DIGEST_ATTRIBUTE
+from MultiOrganDeformLib.predicting import PREDICTION
 from pancreasnav.anatomy.vocabulary import ROLES, label_of
 from pancreasnav.scene.nodes.corrections import naming_of
 from pancreasnav.scene.nodes.results import Results
@@ -28,6 +29,14 @@ def model_files() -> str:
 
 def offer_only_models(selector: Any) -> None:
     selector.addAttribute("vtkMRMLTextNode", DIGEST_ATTRIBUTE)
+
+
+def hide_prediction_from(*selectors: Any) -> None:
+    node = PREDICTION["segmentation"]
+    hidden = () if node is None else (node.GetID(),)
+    for model in (selector.sortFilterProxyModel() for selector in selectors):
+        if tuple(model.hiddenNodeIDs) != hidden:
+            model.hiddenNodeIDs = hidden
 
 
 def open_icon(button: Any) -> Any:

@@ -6,7 +6,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from MultiOrganDeformLib.contouring import GUIDE
-from MultiOrganDeformLib.panels.common import Tab, TargetBox
+from MultiOrganDeformLib.panels.common import Tab, TargetBox, hide_prediction_from
 from pancreasnav.anatomy.vocabulary import label_of
 from pancreasnav.scene import views
 from pancreasnav.scene.widgets import Action, Message
@@ -21,12 +21,14 @@ class ContourPanel(Tab):
 
     def setup(self) -> None:
         self.editor: Any = None
+        self._editing = False
         self.target, self.steps = TargetBox(self), Message(self.ui.steps)
         self.begin = Action(self.ui.begin, self.logic.start_contouring, self._begun)
         self.ui.guide.connect("toggled(bool)", GUIDE.set_visible)
 
     def refresh(self) -> None:
         parameters, data = self.parameters, GUIDE.data
+        hide_prediction_from(self.ui.planning, self.ui.daily)
         self.begin.require(
             (parameters.planning, _("Choose the planning contours.")),
             (self.target.refresh(), _("Choose the target among the planning contours.")),
@@ -50,18 +52,18 @@ class ContourPanel(Tab):
         self.steps.info(steps)
 
     def take_views(self) -> None:
-        if self._is_ready():
+        if self.parameters.cbct is not None:
             views.show_layout("FourUp")
             views.show_scan(self.parameters.cbct, self.parameters.daily)
-            GUIDE.set_visible(self.ui.guide.checked)
+        GUIDE.set_visible(self._is_ready() and self.ui.guide.checked)
 
     def exit(self) -> None:
-        if self.editor is not None and self.editor.mrmlSegmentEditorNode() is not None:
+        if self._editing:
+            self._editing = False
             self.editor.setActiveEffect(None)
             self.editor.uninstallKeyboardShortcuts()
             self.editor.removeViewObservations()
             self.editor.setSegmentationNode(None)
-            self.editor.setMRMLSegmentEditorNode(None)
 
     def _is_ready(self) -> bool:
         """Whether the guide was made for the nodes that are chosen now."""
@@ -73,10 +75,12 @@ class ContourPanel(Tab):
         if self.module.parameters is not None and self.widget.visible:
             self.refresh()
             self.editor.setActiveEffectByName(_EFFECTS[0])
+            self.scroll_to(self.ui.drawing)
 
     def _edit(self, segmentation: Any, volume: Any) -> None:
         self.editor = self.editor or self._new_editor()
-        if self.editor.mrmlSegmentEditorNode() is None:
+        if not self._editing:
+            self._editing = True
             self.editor.setMRMLSegmentEditorNode(_editor_node())
             self.editor.installKeyboardShortcuts()
         if (self.editor.segmentationNode(), self.editor.sourceVolumeNode()) != (segmentation, volume):
@@ -85,11 +89,12 @@ class ContourPanel(Tab):
 
     def _new_editor(self) -> Any:
         editor = slicer.qMRMLSegmentEditorWidget()
+        editor.setMRMLSegmentEditorNode(_editor_node())
+        editor.setMRMLScene(slicer.mrmlScene)
         editor.setEffectNameOrder(_EFFECTS)
         editor.unorderedEffectsVisible = False
         editor.segmentationNodeSelectorVisible = editor.sourceVolumeNodeSelectorVisible = False
         editor.switchToSegmentationsButtonVisible = editor.maskingSectionVisible = False
-        editor.setMRMLScene(slicer.mrmlScene)
         self.ui.editor.layout().addWidget(editor)
         return editor
 

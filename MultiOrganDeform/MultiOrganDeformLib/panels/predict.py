@@ -6,10 +6,18 @@ import qt
 from slicer.i18n import tr as _
 
 from MultiOrganDeformLib import predicting
-from MultiOrganDeformLib.panels.common import Tab, TargetBox, model_loader, offer_only_models, open_icon
+from MultiOrganDeformLib.panels.common import (
+    Tab,
+    TargetBox,
+    hide_prediction_from,
+    model_loader,
+    offer_only_models,
+    open_icon,
+)
 from MultiOrganDeformLib.panels.prediction_figures import show_figures
 from MultiOrganDeformLib.predicting import PREDICTION
 from pancreasnav.motion import METHODS
+from pancreasnav.scene import views
 from pancreasnav.scene.jobs.job import Job
 from pancreasnav.scene.nodes.placement import dicom_files
 from pancreasnav.scene.widgets import Action, Message, ask_for_folder, ask_where_to_save, fill_choices
@@ -64,10 +72,14 @@ class PredictPanel(Tab):
             (parameters.daily is not parameters.planning, _("The CBCT needs contours of its own.")),
         )
         self._refresh_result()
+        hide_prediction_from(ui.planning, ui.daily)
 
     def take_views(self) -> None:
         if PREDICTION["segmentation"] is not None:
             predicting.show_prediction(self.parameters)
+        elif self.parameters.cbct is not None:
+            views.show_layout("FourUp")
+            views.show_scan(self.parameters.cbct, self.parameters.daily)
 
     def reset(self) -> None:
         self._edits.stop()
@@ -102,8 +114,9 @@ class PredictPanel(Tab):
     def _predicted(self, _node: Any) -> None:
         self.export.message.clear()
         self.report.message.clear()
-        if self.module.tabs.currentWidget() != self.widget:
-            PREDICTION.set_visible(False)
+        if self.widget.visible:
+            self._refresh_result()
+            self.scroll_to(self.ui.result)
 
     def _export(self) -> Job | None:
         known = dicom_files(self.parameters.cbct)

@@ -19,10 +19,10 @@ from slicer.i18n import tr as _
 
 from pancreasnav.errors import InputError
 from pancreasnav.parallel import Progress
-from pancreasnav.scene.jobs.child import MARK, OUTCOME_FILE, TASK_FILE
+from pancreasnav.scene.jobs.child import MARK, OUTCOME_FILE, TASK_FILE, main
 
 _PATIENCE_MS = 300
-_BOOTSTRAP = "import sys; sys.path[:0] = sys.argv[2:]; from pancreasnav.scene.jobs.child import main; main(sys.argv[1])"
+_BOOTSTRAP = f"import sys; sys.path[:0] = sys.argv[2:]; from {main.__module__} import main; main(sys.argv[1])"
 
 
 class Cancelled(Exception):

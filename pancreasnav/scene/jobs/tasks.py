@@ -7,8 +7,8 @@ from pancreasnav.anatomy import Anatomy, Segment
 from pancreasnav.geometry import Image, Mask
 from pancreasnav.io.contents import Contents
 from pancreasnav.io.files import existing
-from pancreasnav.io.labels import Labels, read_labels
 from pancreasnav.io.segmentation import read_contents
+from pancreasnav.io.voxels.labels import Labels, read_labels
 
 
 def phantom_with_ct() -> tuple[Anatomy, Image]:

@@ -41,7 +41,5 @@ def colour_by(
     legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(model)
     legend.SetTitleText(title)
     legend.SetLabelFormat("%.0f" if limits[1] - limits[0] >= 8 else "%.1f")
-    legend.SetSize(0.12, 0.5)
-    for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
-        text.SetFontSize(14)
+    legend.SetSize(0.06, 0.45)  # the lettering grows with the width
     return legend

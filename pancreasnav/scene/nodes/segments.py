@@ -14,8 +14,8 @@ from pancreasnav.errors import InputError
 from pancreasnav.geometry import Grid, Mask, Surface
 from pancreasnav.geometry.polydata import from_polydata, run_filter
 from pancreasnav.io.closing import closed
-from pancreasnav.io.runs import Runs, runs_of
 from pancreasnav.io.terminology import terminology_words
+from pancreasnav.io.voxels.runs import Runs, runs_of
 from pancreasnav.scene.nodes.placement import to_array
 
 LABELMAP, CLOSED_SURFACE = "Binary labelmap", "Closed surface"

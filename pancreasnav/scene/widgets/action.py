@@ -63,7 +63,7 @@ class Action:
             self.job = outcome
             outcome.on_progress.append(self._show_progress)
             outcome.on_end.append(self._end)
-            self._show_progress("", 0, 0)
+            self._show_progress(_("Starting"), 0, 0)
             self._update()
 
     def cancel(self) -> None:
@@ -83,9 +83,9 @@ class Action:
             self.message.success(said)
 
     def _show_progress(self, stage: str, done: int, total: int) -> None:
-        self.bar.setRange(0, total)
+        self.bar.setRange(0, max(total, 1))
         self.bar.value = done
-        self.bar.format = f"{stage[:1].upper()}{stage[1:]}: %p%"
+        self.bar.format = stage[:1].upper() + stage[1:] + (": %v / %m" if total > 1 else "…")
 
     def _update(self) -> None:
         busy = self.job is not None

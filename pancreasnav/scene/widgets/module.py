@@ -9,6 +9,7 @@ from slicer.util import VTKObservationMixin
 
 from pancreasnav.scene.jobs.job import cancel_all
 from pancreasnav.scene.nodes.reading import forget_readings
+from pancreasnav.scene.views import lay_out
 from pancreasnav.scene.widgets import Action, Message
 from pancreasnav.scene.widgets.watch import Watch
 
@@ -17,7 +18,11 @@ class ModuleLogic(ScriptedLoadableModuleLogic):
     parameters_class: ClassVar[Any]
 
     def getParameterNode(self) -> Any:
-        return self.parameters_class(super().getParameterNode())
+        node = super().getParameterNode()
+        # VTK calls a node's first observer last. If that were a wrapper's cache, the widgets would lag.
+        if not node.HasObserver("ModifiedEvent"):
+            node.AddObserver("ModifiedEvent", lambda *_event: None)
+        return self.parameters_class(node)
 
 
 class Panel:
@@ -37,6 +42,17 @@ class Panel:
     @property
     def parameters(self) -> Any:
         return self.module.parameters or self.logic.getParameterNode()
+
+    def scroll_to(self, widget: Any) -> None:
+        """Bring a part of the panel into view."""
+        area = self.widget
+        while area is not None and not area.inherits("QScrollArea"):
+            area = area.parentWidget()
+        if area is not None:
+            lay_out()
+            top = widget.mapTo(area.widget(), qt.QPoint(0, 0)).y()
+            for y in (top + widget.height, top):
+                area.ensureVisible(0, y, 0, 0)
 
     def setup(self) -> None:
         """Connect the widgets, once."""
@@ -83,7 +99,10 @@ class ModuleWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.layout.addWidget(self.tabs)
         self.panels = [panel_class(self) for panel_class in self.panel_classes]
         for panel in self.panels:
-            self.tabs.addTab(panel.widget, panel.widget.windowTitle)
+            page = qt.QWidget()
+            qt.QVBoxLayout(page).setContentsMargins(0, 0, 0, 0)
+            page.layout().addWidget(panel.widget)
+            self.tabs.addTab(page, panel.widget.windowTitle)
         if self.header_class is not None:
             self.header = self.header_class(self)
             self.layout.insertWidget(self.layout.indexOf(self.message.label), self.header.widget)
@@ -160,8 +179,7 @@ class ModuleWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def _follow_tab(self, *_index: int) -> None:
         current = self.panels[self.tabs.currentIndex]
         for panel in self.panels[: self.tabs.count]:  # or else the largest page sets the size
-            policy = qt.QSizePolicy.Preferred if panel is current else qt.QSizePolicy.Ignored
-            panel.widget.setSizePolicy(policy, policy)
+            panel.widget.visible = panel is current
         if self.parameters is not None:
             self._show(current)
             self._refresh_now()

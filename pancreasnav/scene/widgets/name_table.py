@@ -54,7 +54,7 @@ class NameTable:
         layout = placeholder.layout() or qt.QVBoxLayout(placeholder)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(self.box)
-        self.box.flat = self.box.collapsed = True
+        self.box.collapsedHeight, self.box.collapsed = 0, True
         self.scale.connect("valueChanged(double)", lambda scale: self._correct(scale=scale))
         self.flip.connect("activated(int)", lambda index: self._correct(flip=_FLIPS[index]))
         self.trust.connect("clicked(bool)", lambda trusted: self._correct(trust_geometry=trusted))

@@ -1,0 +1,1 @@
+pancreasnav_module(MultiOrganDeform)

@@ -1,0 +1,160 @@
+"""The module's workflows, driven by mouse clicks on the phantom."""
+
+from typing import Any
+
+import numpy as np
+import slicer
+
+from MultiOrganDeformLib import building, exploring
+from MultiOrganDeformLib.models import model_of
+from MultiOrganDeformLib.panels.build import BuildPanel
+from MultiOrganDeformLib.panels.contour import ContourPanel
+from MultiOrganDeformLib.panels.explore import ExplorePanel
+from MultiOrganDeformLib.panels.predict import PredictPanel
+from MultiOrganDeformLib.predicting import PREDICTION
+from pancreasnav import InputError, read_anatomy
+from pancreasnav.geometry.polydata import from_polydata
+from pancreasnav.geometry.rigid import transform_points, turn_about
+from pancreasnav.scene.nodes.reading import anatomy_of, fingerprint
+from pancreasnav.scene.nodes.writing import add_transform
+from pancreasnav.scene.selftest import SelfTest
+
+
+class MultiOrganDeformTest(SelfTest):
+    def setUp(self) -> None:
+        super().setUp()
+        slicer.util.selectModule("MultiOrganDeform")
+        self.module = slicer.util.getModuleWidget("MultiOrganDeform")
+        self.logic = self.module.logic
+
+    def test_a_treatment_day(self) -> None:
+        panel = self.module.show_panel(PredictPanel)
+        self.settle()
+        self.assertFalse(panel.predict.button.enabled)
+        self.assertIn("planning contours", panel.predict.hint.text)
+        self.press(panel.sample)
+        self.assertEqual(panel.ui.planning.currentNode().GetName(), "Planning contours")
+        self._predicts_with_the_defaults(panel)
+        self._reopens_ready_to_go_on(panel)
+        self._predicts_from_a_few_slices_under_a_transform(panel)
+
+    def test_building_and_exploring_a_model(self) -> None:
+        panel = self.module.show_panel(BuildPanel)
+        self.logic.choose_sequences(self.logic.load_sample_cohort(patients=3))
+        panel.parameters.preset, panel.parameters.structures = "quick", ["stomach", "duodenum", "gtv"]
+        self.settle()
+        self.assertEqual(panel.ui.patients.rowCount, 3)
+        self._cancels_and_leaves_nothing(panel)
+        self.press(panel.build)
+        self.assertEqual(panel.ui.quality.rowCount, 3 * 4 * 3)
+        self.assertIsNone(panel.parameters.prediction_model, "a simulated model is never a default")
+        self.reopen_scene()
+        self.click_row(panel.ui.quality, 0)
+        panel.fit.job.wait()
+        distances = slicer.util.arrayFromModelPointData(building.FIT["contour"], "Distance (mm)")
+        self.assertAlmostEqual(
+            distances.max(), building.quality_rows(panel.parameters.model)[0].hd_mm, delta=2
+        )
+        self.logic.save_model(panel.parameters.model, self.folder / "model.smdm")
+        self.assertEqual(len(model_of(self.logic.load_model(self.folder / "model.smdm")).patients), 3)
+        self._explores(self.module.show_panel(ExplorePanel))
+
+    def _predicts_with_the_defaults(self, panel: Any) -> None:
+        inputs = panel.parameters.planning, panel.parameters.daily
+        untouched = fingerprint(*inputs)
+        self.press(panel.predict)
+        self.assertEqual(fingerprint(*inputs), untouched)
+        planned = anatomy_of(inputs[0])["gtv"].centroid
+        self.assertGreater(np.linalg.norm(planned - _true_centre()), 8)
+        self.assertLess(np.linalg.norm(_predicted_centre() - _true_centre()), 4)
+        matrix = slicer.util.arrayFromTransformMatrix(PREDICTION["transform"])
+        np.testing.assert_allclose(transform_points(matrix, planned), _predicted_centre(), atol=1)
+        red = slicer.mrmlScene.GetNodeByID("vtkMRMLSliceNodeRed")
+        self.assertAlmostEqual(red.GetSliceOffset(), _predicted_centre()[2], delta=1.5)
+        self.assertIn("superior", panel.ui.shift.text)
+        self.assertEqual(panel.ui.gaps.rowCount, 2)
+
+    def _reopens_ready_to_go_on(self, panel: Any) -> None:
+        shift = panel.ui.shift.text
+        self.reopen_scene()
+        self.assertFalse(self.logic.prediction_is_stale)
+        self.assertTrue(panel.export.button.enabled and panel.ui.result.visible)
+        self.assertEqual(
+            (panel.ui.shift.text, panel.ui.daily.currentNode().GetName()), (shift, "CBCT contours")
+        )
+        panel.parameters.daily.GetSegmentation().RemoveSegment("spleen")
+        self.settle()
+        self.assertIn("Out of date", panel.stale.text)
+        self.assertIn("out of date", PREDICTION["segmentation"].GetName())
+        self.assertRaisesRegex(InputError, "Predict again", self.logic.export, self.folder / "old.seg.nrrd")
+
+    def _predicts_from_a_few_slices_under_a_transform(self, predict: Any) -> None:
+        parameters = predict.parameters
+        drawn, cbct = anatomy_of(parameters.daily), parameters.cbct
+        match = turn_about(_true_centre(), [0.03, 0.0, -0.05], [12.0, -7.0, 5.0])
+        cbct.SetAndObserveTransformNodeID(add_transform(match, "Match").GetID())
+        self.assertRaisesRegex(InputError, "different transforms", self.logic.start_prediction)
+        parameters.daily = parameters.phases = None
+        self.click(predict.ui.draw)
+        panel = self.module.panel(ContourPanel)
+        self.press(panel.begin)
+        self.assertEqual(panel.editor.activeEffect().name, "Draw")
+        segmentation = parameters.daily.GetSegmentation()
+        self.assertEqual(segmentation.GetNthSegment(0).GetName(), "Duodenum")
+        for identifier in segmentation.GetSegmentIDs():
+            voxels = drawn[segmentation.GetSegment(identifier).GetName()].source.on(drawn.grid).voxels.T
+            sparse = voxels & (np.arange(len(voxels)) % 5 == 0)[:, None, None]
+            slicer.util.updateSegmentBinaryLabelmapFromArray(
+                sparse.astype("u1"), parameters.daily, identifier, cbct
+            )
+        self.click(panel.ui.finish)
+        predict.predict.job.wait()
+        self.assertLess(np.linalg.norm(_predicted_centre() - transform_points(match, _true_centre())), 6)
+        self.assertEqual(len(slicer.util.getNodes("Predicted GTV*", useLists=True)["Predicted GTV"]), 1)
+        self.assertFalse(slicer.util.getNodes("*out of date*"))
+        self.logic.export(self.folder / "gtv.seg.nrrd")
+        exported = read_anatomy(self.folder / "gtv.seg.nrrd")["GTV_predicted"].centroid
+        np.testing.assert_allclose(transform_points(match, exported), _predicted_centre(), atol=0.5)
+
+    def _cancels_and_leaves_nothing(self, panel: Any) -> None:
+        count = slicer.mrmlScene.GetNumberOfNodes()
+        self.click(panel.build.button)
+        job = panel.build.job
+        self.click(panel.build.cancel_button)
+        self.assertFalse(job.running)
+        self.assertEqual(
+            (panel.build.message.text, slicer.mrmlScene.GetNumberOfNodes()), ("Cancelled.", count)
+        )
+
+    def _explores(self, panel: Any) -> None:
+        def stomach(percent: float) -> np.ndarray:
+            panel.ui.phase.value = percent
+            self.settle()
+            return slicer.util.arrayFromModelPoints(exploring.BREATHING["stomach"]).copy()
+
+        self.assertGreater((stomach(50) - stomach(0))[:, 2].mean(), 3, "the stomach rises on exhaling")
+        mean = stomach(50)
+        panel.ui.mode1.value = 2
+        moved = np.linalg.norm(stomach(50) - mean, axis=1)
+        distances = slicer.util.arrayFromModelPointData(
+            exploring.BREATHING["stomach"], "Signed distance (mm)"
+        )
+        self.assertTrue(distances.min() < 0 < distances.max() and (np.abs(distances) <= moved + 1e-3).all())
+        self.click(panel.ui.play)
+        while panel.parameters.phase_percent == 50:
+            self.settle()
+        self.click(panel.ui.play)
+        self.press(panel.curves)
+        chart = slicer.app.layoutManager().plotWidget(0).mrmlPlotViewNode().GetPlotChartNode()
+        self.assertEqual(chart.GetNumberOfPlotSeriesNodes(), 3)
+        self.press(panel.validate)
+        table = slicer.app.layoutManager().tableWidget(0).mrmlTableViewNode().GetTableNode()
+        self.assertGreater(table.GetNumberOfRows(), 3)
+
+
+def _true_centre() -> np.ndarray:
+    return from_polydata(slicer.util.getNode("True GTV (simulated)").GetPolyData()).centroid
+
+
+def _predicted_centre() -> np.ndarray:
+    return anatomy_of(PREDICTION["segmentation"])["GTV_predicted"].centroid
