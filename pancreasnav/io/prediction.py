@@ -8,7 +8,7 @@ from pancreasnav.io.atomic import PathLike, replacing_in
 from pancreasnav.io.export import Reference, write_anatomy
 from pancreasnav.io.files import suffix_of
 from pancreasnav.io.voxels import nifti
-from pancreasnav.motion.prediction import Prediction
+from pancreasnav.motion.prediction.result import Prediction
 
 _BESIDE = ("_envelope", "_itv")
 

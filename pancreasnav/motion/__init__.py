@@ -3,17 +3,17 @@
 from pancreasnav.motion.build_settings import BuildSettings
 from pancreasnav.motion.building import build
 from pancreasnav.motion.model import FitQuality, Model, PatientMotion
-from pancreasnav.motion.prediction import Prediction
-from pancreasnav.motion.prediction_settings import (
+from pancreasnav.motion.prediction.predictor import Predictor, predict
+from pancreasnav.motion.prediction.result import Prediction
+from pancreasnav.motion.prediction.settings import (
     METHODS,
     PaperSettings,
     PredictionSettings,
     ValidationSettings,
 )
-from pancreasnav.motion.predictor import Predictor, predict
 from pancreasnav.motion.statistics import Modes, dynamics, evaluate, modes
-from pancreasnav.motion.validation import Validation
-from pancreasnav.motion.validator import validate
+from pancreasnav.motion.validation.experiments import validate
+from pancreasnav.motion.validation.result import Validation
 
 __all__ = [
     "METHODS",

@@ -8,7 +8,7 @@ import numpy as np
 
 from pancreasnav.anatomy.vocabulary import label_of
 from pancreasnav.geometry import Surface
-from pancreasnav.motion.prediction_settings import METHODS
+from pancreasnav.motion.prediction.settings import METHODS
 from pancreasnav.motion.tabular import Table
 
 _OPPOSITES = {"left": "right", "posterior": "anterior", "superior": "inferior"}

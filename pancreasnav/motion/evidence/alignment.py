@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pancreasnav.geometry.rigid import fit_rigid, pose, transform_points, turn_about
-from pancreasnav.motion.walls import Wall, thinned
+from pancreasnav.motion.evidence.walls import Wall, thinned
 
 Outlines = Mapping[str, np.ndarray]
 

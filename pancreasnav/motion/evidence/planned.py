@@ -9,8 +9,8 @@ from scipy.spatial import KDTree
 
 from pancreasnav.anatomy import Anatomy
 from pancreasnav.geometry import Surface
-from pancreasnav.motion.pairing import Pair
-from pancreasnav.motion.walls import Patches, Wall, far_apart, sample_surface
+from pancreasnav.motion.evidence.pairing import Pair
+from pancreasnav.motion.evidence.walls import Patches, Wall, far_apart, sample_surface
 
 _NODES = 80
 _TARGETS_EDGE_MM = 3.0

@@ -7,8 +7,9 @@ import numpy as np
 
 from pancreasnav.errors import InputError
 from pancreasnav.geometry.rigid import transform_points, turn_about
-from pancreasnav.motion.alignment import Outlines
-from pancreasnav.motion.process import (
+from pancreasnav.motion.evidence.alignment import Outlines
+from pancreasnav.motion.evidence.walls import Patches, mean_by, thinned
+from pancreasnav.motion.prediction.process import (
     Measurements,
     Pattern,
     Places,
@@ -17,7 +18,6 @@ from pancreasnav.motion.process import (
     shared_kernels,
     slide_kernel,
 )
-from pancreasnav.motion.walls import Patches, mean_by, thinned
 
 _POINTS_A_PATCH = 24
 _FREE_SHIFT_MM = 60.0

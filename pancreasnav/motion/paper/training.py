@@ -10,8 +10,8 @@ from pancreasnav.errors import InputError
 from pancreasnav.geometry import Surface
 from pancreasnav.geometry.distance import SurfaceLocator
 from pancreasnav.geometry.meshing import decimate
-from pancreasnav.motion.kernel_ridge import Samples
 from pancreasnav.motion.model import Model, PatientMotion
+from pancreasnav.motion.paper.regression import Samples
 
 TARGET_VERTICES, ORGAN_VERTICES = 200, 400
 FEWEST_PATIENTS = 3

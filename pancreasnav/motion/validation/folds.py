@@ -11,16 +11,16 @@ from pancreasnav.errors import InputError
 from pancreasnav.geometry import Surface
 from pancreasnav.geometry.metrics import dice, surface_distances
 from pancreasnav.geometry.rigid import transform_points
-from pancreasnav.motion.estimate import estimate_target, ranked_patterns
-from pancreasnav.motion.kernel_ridge import Regression, Samples
-from pancreasnav.motion.margins import envelope_of, holds
+from pancreasnav.motion.evidence.planned import Planned
+from pancreasnav.motion.evidence.screening import screen
+from pancreasnav.motion.evidence.walls import Wall, sample_surface
 from pancreasnav.motion.model import PatientMotion
-from pancreasnav.motion.paper import Resampling, vertices_at
-from pancreasnav.motion.patterns import SampledPattern
-from pancreasnav.motion.planned import Planned
-from pancreasnav.motion.screening import screen
-from pancreasnav.motion.validation import ANCHORED, FOLD_METHODS, MEASURES
-from pancreasnav.motion.walls import Wall, sample_surface
+from pancreasnav.motion.paper.regression import Regression, Samples
+from pancreasnav.motion.paper.training import Resampling, vertices_at
+from pancreasnav.motion.prediction.estimate import estimate_target, ranked_patterns
+from pancreasnav.motion.prediction.margins import envelope_of, holds
+from pancreasnav.motion.prediction.patterns import SampledPattern
+from pancreasnav.motion.validation.result import ANCHORED, FOLD_METHODS, MEASURES
 
 _SURFACE_SAMPLES = 600
 _OUTLINE_POINTS = 4000

@@ -10,8 +10,8 @@ from pancreasnav.geometry.distance import SurfaceLocator
 from pancreasnav.geometry.meshing import mask_to_surface, surface_to_mask
 from pancreasnav.geometry.rigid import pose
 from pancreasnav.geometry.voxels import union
-from pancreasnav.motion.estimate import CONFIDENCE, Estimate
-from pancreasnav.motion.planned import Planned
+from pancreasnav.motion.evidence.planned import Planned
+from pancreasnav.motion.prediction.estimate import CONFIDENCE, Estimate
 
 _VOXELS = 300_000
 _FINEST_MM = 0.5

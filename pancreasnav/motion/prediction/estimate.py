@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from pancreasnav.geometry.rigid import transform_points
-from pancreasnav.motion.alignment import Outlines
-from pancreasnav.motion.field import Field, fit_field
-from pancreasnav.motion.patterns import PublishedPattern, SampledPattern
-from pancreasnav.motion.planned import Planned
-from pancreasnav.motion.process import Pattern, reshape_kernel, slide_kernel
-from pancreasnav.motion.screening import Screened
-from pancreasnav.motion.walls import Wall
+from pancreasnav.motion.evidence.alignment import Outlines
+from pancreasnav.motion.evidence.planned import Planned
+from pancreasnav.motion.evidence.screening import Screened
+from pancreasnav.motion.evidence.walls import Wall
+from pancreasnav.motion.prediction.field import Field, fit_field
+from pancreasnav.motion.prediction.patterns import PublishedPattern, SampledPattern
+from pancreasnav.motion.prediction.process import Pattern, reshape_kernel, slide_kernel
 
 CONFIDENCE = 0.9
 _PATCHES = 800
@@ -91,7 +91,8 @@ def estimate_target(
 def _unseen(planned: Planned, field: Field, least_scale: float) -> np.ndarray:
     """The covariance of the target's own motion: as unruly as its neighbours were today."""
     name, nodes, normals = planned.target.name, planned.nodes, planned.normals
-    today = max(np.exp(np.mean(np.log(list(field.scales.slide.values())))), least_scale)
+    scales = field.scales
+    today = max(np.exp(np.log(list(scales.slide.values())).mean()), scales.shared.mean(), least_scale)
     sliding = np.kron(today * slide_kernel(name, nodes, nodes) + _LEAST_UNSEEN_MM**2, np.eye(3))
     reshaping = np.einsum("ab,ai,bj->aibj", reshape_kernel(name, nodes), normals, normals)
     return sliding + np.sqrt(max(today, 0.5)) * reshaping.reshape(sliding.shape)

@@ -14,11 +14,11 @@ from pancreasnav.anatomy import Anatomy, Structure
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Mask
 from pancreasnav.geometry.rigid import transform_points
-from pancreasnav.motion.alignment import refine
-from pancreasnav.motion.pairing import Pair
-from pancreasnav.motion.screening import Screened
-from pancreasnav.motion.tissue import tissue_of
-from pancreasnav.motion.walls import Wall, mean_by, thinned
+from pancreasnav.motion.evidence.alignment import refine
+from pancreasnav.motion.evidence.pairing import Pair
+from pancreasnav.motion.evidence.screening import Screened
+from pancreasnav.motion.evidence.tissue import tissue_of
+from pancreasnav.motion.evidence.walls import Wall, mean_by, thinned
 
 _SAME_POINTS = 0.97
 _LEAST_MOBILITY = 0.3  # a copied bone or aorta is as right as the match that carried it over

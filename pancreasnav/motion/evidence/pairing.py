@@ -11,7 +11,7 @@ from pancreasnav.anatomy import Anatomy, Structure
 from pancreasnav.anatomy.names import is_lesion
 from pancreasnav.anatomy.vocabulary import MERGED_INTO, ROLES
 from pancreasnav.geometry import Mask
-from pancreasnav.motion.tissue import words_of
+from pancreasnav.motion.evidence.tissue import words_of
 
 MOST_STRUCTURES = 14
 _FEWEST_POINTS = 12

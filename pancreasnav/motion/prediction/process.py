@@ -12,13 +12,13 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.spatial.distance import cdist
 
-from pancreasnav.motion.tissue import tissue_of
+from pancreasnav.motion.evidence.tissue import tissue_of
 
 Pattern = Callable[[str, np.ndarray], np.ndarray]
 """Given a structure's name and points (n, 3), the displacements (n, 3, k) of k modes of unit variance."""
 
 _SHARED = ((2.0, 90.0), (1.0, 30.0))  # typical size and reach, in millimetres
-_SLIDE_REACH_MM = 130.0
+_SLIDE_REACH_MM = 110.0
 _RESHAPE_REACH_MM = 16.0
 # Spreads of the log variances of patterns, shared deformation, sliding and reshaping: what they have in
 # common on one day, what the parts of one kind have in common, and what each part has to itself.

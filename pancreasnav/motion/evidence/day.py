@@ -8,11 +8,11 @@ from pancreasnav.anatomy import Anatomy
 from pancreasnav.anatomy.vocabulary import label_of
 from pancreasnav.errors import InputError
 from pancreasnav.geometry.rigid import is_rigid, transform_points
-from pancreasnav.motion.copies import find_copies
-from pancreasnav.motion.pairing import Pair, choose_evidence
-from pancreasnav.motion.planned import Planned
-from pancreasnav.motion.screening import Screened, in_words, screen
-from pancreasnav.motion.walls import Wall
+from pancreasnav.motion.evidence.copies import find_copies
+from pancreasnav.motion.evidence.pairing import Pair, choose_evidence
+from pancreasnav.motion.evidence.planned import Planned
+from pancreasnav.motion.evidence.screening import Screened, in_words, screen
+from pancreasnav.motion.evidence.walls import Wall
 
 _FURTHEST_SHIFT_MM = 80.0
 

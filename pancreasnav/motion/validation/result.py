@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pancreasnav.anatomy.vocabulary import label_of
-from pancreasnav.motion.prediction_settings import METHODS, ValidationSettings
+from pancreasnav.motion.prediction.settings import METHODS, ValidationSettings
 from pancreasnav.motion.tabular import Curves, Table
 
 MEASURES = ("MD (mm)", "HD (mm)", "Dice", "Centre error (mm)", "Stated 90% error (mm)", "Inside the envelope")

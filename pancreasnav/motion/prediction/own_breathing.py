@@ -8,13 +8,13 @@ import numpy as np
 from pancreasnav.anatomy import Anatomy
 from pancreasnav.errors import InputError
 from pancreasnav.geometry.rigid import fit_rigid, transform_points
-from pancreasnav.motion.copies import is_exact_copy
-from pancreasnav.motion.field import fit_field
-from pancreasnav.motion.pairing import Pair, choose_evidence
-from pancreasnav.motion.patterns import PublishedPattern, SampledPattern, principal_pattern
-from pancreasnav.motion.planned import Planned
-from pancreasnav.motion.screening import screen
-from pancreasnav.motion.walls import far_apart
+from pancreasnav.motion.evidence.copies import is_exact_copy
+from pancreasnav.motion.evidence.pairing import Pair, choose_evidence
+from pancreasnav.motion.evidence.planned import Planned
+from pancreasnav.motion.evidence.screening import screen
+from pancreasnav.motion.evidence.walls import far_apart
+from pancreasnav.motion.prediction.field import fit_field
+from pancreasnav.motion.prediction.patterns import PublishedPattern, SampledPattern, principal_pattern
 from pancreasnav.parallel import Progress
 
 MOST_PHASES = 40

@@ -10,9 +10,9 @@ from scipy.spatial.distance import cdist
 from pancreasnav.anatomy.vocabulary import MERGED_INTO
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Surface
+from pancreasnav.motion.evidence.tissue import tissue_of
+from pancreasnav.motion.evidence.walls import far_apart, sample_surface
 from pancreasnav.motion.model import Model
-from pancreasnav.motion.tissue import tissue_of
-from pancreasnav.motion.walls import far_apart, sample_surface
 
 _SAMPLES_A_STRUCTURE = 60
 _MOST_COHORT_MODES = 6

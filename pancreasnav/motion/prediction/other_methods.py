@@ -6,12 +6,12 @@ from scipy.interpolate import RBFInterpolator
 from pancreasnav import shape
 from pancreasnav.errors import InputError
 from pancreasnav.geometry.rigid import transform_points
-from pancreasnav.motion.day import Day
-from pancreasnav.motion.kernel_ridge import Regression
+from pancreasnav.motion.evidence.day import Day
+from pancreasnav.motion.evidence.planned import Planned
 from pancreasnav.motion.model import Model
-from pancreasnav.motion.paper import PhaseData, Training
-from pancreasnav.motion.planned import Planned
-from pancreasnav.motion.prediction_settings import METHODS, PredictionSettings
+from pancreasnav.motion.paper.regression import Regression
+from pancreasnav.motion.paper.training import PhaseData, Training
+from pancreasnav.motion.prediction.settings import METHODS, PredictionSettings
 
 
 def other_positions(

@@ -8,9 +8,11 @@ from pancreasnav.anatomy import Anatomy
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Surface
 from pancreasnav.geometry.rigid import fit_rigid
-from pancreasnav.motion.day import Day, read_day
-from pancreasnav.motion.estimate import Estimate, estimate_target, ranked_patterns
-from pancreasnav.motion.findings import (
+from pancreasnav.motion.evidence.day import Day, read_day
+from pancreasnav.motion.evidence.planned import Planned
+from pancreasnav.motion.model import Model
+from pancreasnav.motion.prediction.estimate import Estimate, estimate_target, ranked_patterns
+from pancreasnav.motion.prediction.findings import (
     agreement_of,
     cautions_of,
     clearances_of,
@@ -18,15 +20,13 @@ from pancreasnav.motion.findings import (
     itv_of,
     shift_of,
 )
-from pancreasnav.motion.margins import envelope_of
-from pancreasnav.motion.model import Model
-from pancreasnav.motion.other_methods import other_positions
-from pancreasnav.motion.own_breathing import OwnBreathing, own_breathing
-from pancreasnav.motion.patterns import SampledPattern, cohort_pattern
-from pancreasnav.motion.planned import Planned
-from pancreasnav.motion.prediction import Prediction
-from pancreasnav.motion.prediction_settings import PredictionSettings
-from pancreasnav.motion.process import Pattern
+from pancreasnav.motion.prediction.margins import envelope_of
+from pancreasnav.motion.prediction.other_methods import other_positions
+from pancreasnav.motion.prediction.own_breathing import OwnBreathing, own_breathing
+from pancreasnav.motion.prediction.patterns import SampledPattern, cohort_pattern
+from pancreasnav.motion.prediction.process import Pattern
+from pancreasnav.motion.prediction.result import Prediction
+from pancreasnav.motion.prediction.settings import PredictionSettings
 from pancreasnav.parallel import Progress, no_progress
 
 _USELESS_MM = 50.0

@@ -8,12 +8,12 @@ import numpy as np
 from pancreasnav.anatomy.names import role_of
 from pancreasnav.errors import InputError
 from pancreasnav.motion.build_settings import DEFAULT_STRUCTURES
-from pancreasnav.motion.folds import PaperTask, PatientTask, score_paper, score_patient
 from pancreasnav.motion.model import Model
-from pancreasnav.motion.paper import PhaseData, Training
-from pancreasnav.motion.patterns import cohort_pattern
-from pancreasnav.motion.prediction_settings import ValidationSettings
-from pancreasnav.motion.validation import PAPER_METHODS, Validation
+from pancreasnav.motion.paper.training import PhaseData, Training
+from pancreasnav.motion.prediction.patterns import cohort_pattern
+from pancreasnav.motion.prediction.settings import ValidationSettings
+from pancreasnav.motion.validation.folds import PaperTask, PatientTask, score_paper, score_patient
+from pancreasnav.motion.validation.result import PAPER_METHODS, Validation
 from pancreasnav.parallel import Progress, no_progress, run_tasks
 
 _MOST_ORGANS = 5

@@ -7,15 +7,15 @@ from pancreasnav.anatomy.vocabulary import MERGED_INTO
 from pancreasnav.geometry import Surface
 from pancreasnav.geometry.metrics import dice, surface_distances
 from pancreasnav.geometry.rigid import fit_rigid, transform_points
-from pancreasnav.motion.day import Day
-from pancreasnav.motion.estimate import Estimate
-from pancreasnav.motion.margins import gap_between, holds, swept
+from pancreasnav.motion.evidence.day import Day
+from pancreasnav.motion.evidence.planned import Planned
+from pancreasnav.motion.evidence.screening import in_words
+from pancreasnav.motion.evidence.walls import thinned
 from pancreasnav.motion.model import Model
-from pancreasnav.motion.own_breathing import OwnBreathing
-from pancreasnav.motion.planned import Planned
-from pancreasnav.motion.prediction import Agreement, Clearance, Evidence, Shift
-from pancreasnav.motion.screening import in_words
-from pancreasnav.motion.walls import thinned
+from pancreasnav.motion.prediction.estimate import Estimate
+from pancreasnav.motion.prediction.margins import gap_between, holds, swept
+from pancreasnav.motion.prediction.own_breathing import OwnBreathing
+from pancreasnav.motion.prediction.result import Agreement, Clearance, Evidence, Shift
 
 _ORGANS_AT_RISK = ("stomach", "duodenum")
 _WIDE_MM = 10.0

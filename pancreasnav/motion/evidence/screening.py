@@ -8,9 +8,9 @@ import numpy as np
 from pancreasnav.anatomy.vocabulary import kind_of, label_of
 from pancreasnav.errors import InputError
 from pancreasnav.geometry.rigid import transform_points
-from pancreasnav.motion.alignment import Alignment, Outlines, OwnFit, align, fit_alone
-from pancreasnav.motion.tissue import tissue_of
-from pancreasnav.motion.walls import Wall, thinned
+from pancreasnav.motion.evidence.alignment import Alignment, Outlines, OwnFit, align, fit_alone
+from pancreasnav.motion.evidence.tissue import tissue_of
+from pancreasnav.motion.evidence.walls import Wall, thinned
 
 _FURTHEST_MM = 45.0
 _LARGE_TURN_DEGREES = 30.0

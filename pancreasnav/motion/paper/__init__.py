@@ -1,0 +1,1 @@
+"""The kernel regressions of Nakao et al., as published."""

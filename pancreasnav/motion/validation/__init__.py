@@ -1,0 +1,1 @@
+"""Leave-one-patient-out experiments on a model."""
