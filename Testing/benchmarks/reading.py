@@ -10,7 +10,7 @@ import pancreasnav as pn
 from pancreasnav.anatomy import Structure
 from pancreasnav.geometry import Grid, Image
 from pancreasnav.geometry.rigid import pose
-from pancreasnav.io.nifti import write_nifti
+from pancreasnav.io.voxels.nifti import write_nifti
 from pancreasnav.parallel import run_tasks
 from Testing.benchmarks.measuring import markdown, run_command, run_python, seconds
 from Testing.data import REAL_DATA
@@ -46,7 +46,7 @@ def accuracy(executor, limit):
         scans = list(tcia_scans(REAL_DATA, Path(folder)).items())[:limit]
         rows = [_agreement(name, contours, images, Path(folder)) for name, (contours, images) in scans]
     columns = ("Scan", "Reading", "Export of voxels", "Export of surfaces", "dciodvfy errors")
-    return f"{survey}\n\nThe lowest Dice over each scan's structures, against plastimatch:\n\n{markdown(columns, rows)}"
+    return f"{survey}\n\nThe lowest Dice against plastimatch:\n\n{markdown(columns, rows)}"
 
 
 def speed():

@@ -52,12 +52,9 @@ def _describe_anatomy(anatomy: "Anatomy") -> Outcome:
         )
         for facts in structures
     ]
-    grid = anatomy.grid and {"shape": anatomy.grid.shape, "spacing_mm": anatomy.grid.spacing}
-    heading = (
-        grid and f"Grid: {' × '.join(map(str, grid['shape']))} voxels of {_sizes(grid['spacing_mm'])} mm"
-    )
+    grid = {"shape": anatomy.grid.shape, "spacing_mm": anatomy.grid.spacing} if anatomy.grid else None
     sections = [
-        heading,
+        f"Grid: {_sizes(grid['shape'])} voxels of {_sizes(grid['spacing_mm'])} mm" if grid else "",
         columns([("In the file", "Taken as", "      mL", "Notes"), *rows]),
         columns([[note] for note in notes]),
         columns([("Job", "Can this file serve?"), *((job, lack or "yes") for job, lack in jobs.items())]),
@@ -88,8 +85,8 @@ def _structure_facts(structure: "Structure") -> dict[str, Any]:
     }
 
 
-def _sizes(spacing: Any) -> str:
-    return " × ".join(f"{size:.3g}" for size in spacing)
+def _sizes(sizes: Any) -> str:
+    return " × ".join(f"{size:.4g}" for size in sizes)
 
 
 def _jobs(anatomy: "Anatomy") -> dict[str, str | None]:

@@ -60,7 +60,7 @@ def run(options: argparse.Namespace) -> Outcome:
     from pancreasnav import eus
     from pancreasnav.io import transform
     from pancreasnav.io.segmentation import read_anatomy
-    from pancreasnav.io.session import Session
+    from pancreasnav.io.ultrasound.session import Session
 
     transform.check_writable(options.out)
     given = {name: getattr(options, name) for name in _SETTINGS if getattr(options, name) is not None}

@@ -7,16 +7,16 @@ _EXPORTS = {
     "cohort": ("cohort_naming", "read_cohort", "read_phases", "write_cohort", "write_phases"),
     "export": ("write_anatomy",),
     "image": ("read_image", "write_image"),
-    "labels": ("read_labels",),
-    "landmarks": ("read_frames", "write_frames"),
+    "voxels.labels": ("read_labels",),
+    "ultrasound.landmarks": ("read_frames", "write_frames"),
     "markups": ("read_markups", "write_markups"),
     "mesh": ("read_mesh", "write_mesh"),
     "phases": ("order_phases",),
     "segmentation": ("read_anatomy", "read_naming"),
     "terminology": ("terminology_words",),
-    "tracking": ("read_image_to_probe", "read_sequence"),
+    "ultrasound.tracking": ("read_image_to_probe", "read_sequence"),
     "transform": ("read_transform", "write_transform"),
-    "ultrasound": ("Calibration", "read_ultrasound"),
+    "ultrasound.picture": ("Calibration", "read_ultrasound"),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 

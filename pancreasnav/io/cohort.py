@@ -13,11 +13,11 @@ from pancreasnav.anatomy.names import Naming, role_of
 from pancreasnav.errors import InputError
 from pancreasnav.io.atomic import PathLike, replacing_in
 from pancreasnav.io.files import entries_of, existing, is_dicom, read_text, reading, stem_of
-from pancreasnav.io.labelmap import structure_name
-from pancreasnav.io.labels import Labels, LabelTable, label_file_for, read_labels
 from pancreasnav.io.phases import look_like_phases, order_phases
 from pancreasnav.io.segmentation import Names, Scale, is_segmentation_file, read_contents
 from pancreasnav.io.tables import write_json
+from pancreasnav.io.voxels.labelmap import structure_name
+from pancreasnav.io.voxels.labels import Labels, LabelTable, label_file_for, read_labels
 from pancreasnav.parallel import Progress, no_progress, run_tasks
 
 _DESCRIPTION = "cohort.json"
@@ -59,7 +59,7 @@ def read_cohort(
     flip: str | None = None,
     trust_geometry: bool = False,
 ) -> Cohort:
-    """Only the folders are read now, and each phase when it is asked for. The options are `read_anatomy`'s."""
+    """Each phase is read only when it is asked for. The options are `read_anatomy`'s."""
     table, corrections = read_labels(labels), Corrections(dict(names or {}), scale, flip, trust_geometry)
     folder = _existing_folder(folder, "one sub-folder a patient")
     listed = {entry: _phase_paths(entry) for entry in entries_of(folder) if entry.is_dir()}

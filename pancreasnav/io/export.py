@@ -8,12 +8,12 @@ import numpy as np
 from pancreasnav.anatomy import Anatomy
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Grid, Image, Mask
-from pancreasnav.io import nifti
 from pancreasnav.io.atomic import PathLike, replacing_file
 from pancreasnav.io.files import check_grid_size, suffix_of
 from pancreasnav.io.image import read_grid
-from pancreasnav.io.labelmap import SIMULATED
-from pancreasnav.io.segnrrd import write_segments
+from pancreasnav.io.voxels import nifti
+from pancreasnav.io.voxels.labelmap import SIMULATED
+from pancreasnav.io.voxels.segnrrd import write_segments
 
 SUFFIXES = (".seg.nrrd", *nifti.SUFFIXES, ".dcm")
 Reference = Grid | PathLike | Sequence[PathLike]

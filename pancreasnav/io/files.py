@@ -36,8 +36,10 @@ def is_dicom(path: Path) -> bool:
     """DICOM files often have no suffix, or a UID that looks like one."""
     if path.suffix.lower() == ".dcm":
         return True
-    with suppress(OSError), path.open("rb") as file:
-        return file.read(132)[128:] == b"DICM"
+    with suppress(OSError):
+        if path.stat().st_size > 132:
+            with path.open("rb") as file:
+                return file.read(132)[128:] == b"DICM"
     return False
 
 
@@ -100,7 +102,7 @@ def check_grid_size(path: object, shape: tuple[int, ...]) -> None:
     if max(shape) > MOST_VOXELS_ALONG_AN_AXIS or np.prod(shape, dtype=float) > MOST_VOXELS:
         raise InputError(
             f"{path} claims {'×'.join(map(str, shape))} voxels, and the limit is {MOST_VOXELS:,} in all and "
-            f"{MOST_VOXELS_ALONG_AN_AXIS} along an axis. If its header is not damaged, crop it to the abdomen."
+            f"{MOST_VOXELS_ALONG_AN_AXIS} along an axis. Unless its header is damaged, crop it."
         )
 
 

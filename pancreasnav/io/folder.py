@@ -10,9 +10,9 @@ from pancreasnav.anatomy.names import role_of
 from pancreasnav.errors import InputError
 from pancreasnav.io.contents import Contents
 from pancreasnav.io.files import LPS_TO_RAS, MOST_STRUCTURES
-from pancreasnav.io.labelmap import UnnamedLabelsError, read_voxel_file, structure_name
-from pancreasnav.io.labels import LabelTable
-from pancreasnav.io.runs import NotLabelsError
+from pancreasnav.io.voxels.labelmap import UnnamedLabelsError, read_voxel_file, structure_name
+from pancreasnav.io.voxels.labels import LabelTable
+from pancreasnav.io.voxels.runs import NotLabelsError
 
 MESH_SUFFIXES = (".vtk", ".vtp", ".stl", ".ply", ".obj")
 
@@ -23,7 +23,7 @@ _RIGHT_OF = (("kidney_right", "kidney_left"), ("liver", "spleen"), ("liver", "st
 def read_structure_files(
     folder: Path, voxel_files: list[Path], mesh_files: list[Path], table: LabelTable | None
 ) -> Contents:
-    """Images and label maps among the masks are passed over; a label map that is alone is the segmentation."""
+    """Images and label maps among the masks are passed over; a label map alone is the segmentation."""
     if len(voxel_files) + len(mesh_files) > MOST_STRUCTURES:
         raise InputError(f"{folder} holds more than {MOST_STRUCTURES} files. Give one scan's structures.")
     with ThreadPoolExecutor(_THREADS) as threads:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Grid, Image
-from pancreasnav.io import itk, nifti
 from pancreasnav.io.atomic import PathLike, replacing_file
 from pancreasnav.io.files import existing, suffix_of
+from pancreasnav.io.voxels import itk, nifti
 
 _WRITTEN = (*nifti.SUFFIXES, ".nrrd", ".mha")
 

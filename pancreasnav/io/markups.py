@@ -41,7 +41,7 @@ class Markups:
 
 
 def read_markups(path: PathLike, near: Anatomy | None = None) -> Markups:
-    """With `near`, a note says so if the points would fit that anatomy only in the other coordinate system."""
+    """With `near`, a note tells if the points would fit that anatomy only in the other system."""
     path = Path(path)
     text = read_text(path)
     with reading(path, "Slicer markups"):
@@ -53,7 +53,7 @@ def read_markups(path: PathLike, near: Anatomy | None = None) -> Markups:
     notes = []
     if near and found and _gap(transform_points(LPS_TO_RAS, points), near) < _gap(points, near) - _FAR_MM:
         notes.append(
-            f"The points lie {_gap(points, near):.0f} mm from the anatomy, but would fit with x and y negated. "
+            f"The points lie {_gap(points, near):.0f} mm from the anatomy, but fit with x and y negated. "
             "Check whether the file is RAS or LPS."
         )
     return Markups(points, tuple(label for label, _ in found), tuple(notes))

@@ -119,7 +119,8 @@ def _check_counts(path: Path, start: bytes) -> None:
     counts = [int(count) for count in _COUNTS.findall(start)]
     if max(counts, default=0) > _MOST_ELEMENTS:
         raise InputError(
-            f"{path} claims {max(counts):,} vertices or faces, and the limit is {_MOST_ELEMENTS:,}. Decimate it."
+            f"{path} claims {max(counts):,} vertices or faces, and the limit is {_MOST_ELEMENTS:,}. "
+            "Decimate it."
         )
 
 

@@ -6,17 +6,17 @@ from pathlib import Path
 from pancreasnav.anatomy import Anatomy, Corrections
 from pancreasnav.anatomy.names import Naming
 from pancreasnav.errors import InputError
-from pancreasnav.io import labelmap
 from pancreasnav.io.atomic import PathLike
 from pancreasnav.io.contents import Contents
 from pancreasnav.io.files import entries_of, existing, is_dicom, suffix_of
 from pancreasnav.io.folder import MESH_SUFFIXES, read_meshes, read_structure_files
-from pancreasnav.io.labels import Labels, LabelTable, read_labels
+from pancreasnav.io.voxels import labelmap
+from pancreasnav.io.voxels.labels import Labels, LabelTable, read_labels
 
 Names = Mapping[str, str | None]
 Scale = float | tuple[float, float, float]
 
-_FORMATS = "a .seg.nrrd, a NIfTI, NRRD or MetaImage label map, a DICOM RTSTRUCT or SEG, or a folder of masks or meshes"
+_FORMATS = "a .seg.nrrd, NIfTI, NRRD, MetaImage, RTSTRUCT or DICOM SEG file, or a folder of masks or meshes"
 
 
 def read_anatomy(

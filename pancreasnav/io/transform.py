@@ -1,6 +1,6 @@
 """Linear transforms as files.
 
-An ITK file holds the resampling direction, in LPS: the inverse of the matrix that Slicer shows as "to parent".
+An ITK file holds the resampling direction, in LPS: the inverse of what Slicer shows as "to parent".
 """
 
 import re
@@ -69,8 +69,8 @@ def _itk_matrix(path: Path) -> np.ndarray:
     transform = sitk.ReadTransform(str(path))
     if not transform.IsLinear() or transform.GetDimension() != 3:
         raise InputError(
-            f"{path} holds a {transform.GetDimension()}D {transform.Downcast().GetName()}, which is not a linear "
-            "3D transform. Give a rigid one."
+            f"{path} holds a {transform.GetDimension()}D {transform.Downcast().GetName()}, which is not "
+            "a linear 3D transform. Give a rigid one."
         )
     origin, *ends = np.array([transform.TransformPoint(point) for point in np.eye(4, 3, -1).tolist()])
     return pose((np.array(ends) - origin).T, origin)

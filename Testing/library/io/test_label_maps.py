@@ -129,7 +129,7 @@ TABLES = {
     "nnU-Net 1": '{"labels": {"0": "background", "1": "estómago", "2": "gtv"}}',
     "nnU-Net 2": '{"labels": {"background": 0, "estómago": [1], "gtv": 2}}',
     "colour table": "# Color table file\n0 Background 0 0 0 0\n1 estómago 1 2 3 255\n2 gtv 4 5 6 255\n",
-    "ITK-SNAP": '####\n  0  0 0 0  0 0 0  "Clear Label"\n  1  255 0 0  0.5 1 1  "estómago"\n  2  0 9 0  1 1 1  "gtv"\n',
+    "ITK-SNAP": '####\n0 0 0 0 0 0 0 "Clear Label"\n 1  255 0 0  0.5 1 1 "estómago"\n2 0 9 0 1 1 1 "gtv"\n',
     "Slicer CSV": '"LabelValue","Name","Color_R"\n1,"estómago",3\n2,"gtv",4\n',
     "bare": "1,estómago\n2,gtv",
     "name first": "Structure;Value\nestómago;1\n;\ngtv;2,0\n",

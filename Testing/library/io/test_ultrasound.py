@@ -9,9 +9,9 @@ import pancreasnav as pn
 from pancreasnav.cli.main import main
 from pancreasnav.eus import Frame
 from pancreasnav.geometry.rigid import is_rigid, pose, transform_points, turn_about
-from pancreasnav.io.landmarks import structure_of_label
-from pancreasnav.io.session import Session
-from pancreasnav.io.ultrasound import Calibration
+from pancreasnav.io.ultrasound.landmarks import structure_of_label
+from pancreasnav.io.ultrasound.picture import Calibration
+from pancreasnav.io.ultrasound.session import Session
 from Testing.library.io.dicom_files import item, save
 
 POINTS, STRUCTURES = [[-12.5, 30.0], [4.0, 8.25]], ("aorta", "splenic vein")
@@ -229,7 +229,7 @@ def test_frames_with_invalid_tracking_are_left_out(tmp_path):
 
 @pytest.fixture(scope="module")
 def clicked(tmp_path_factory, phantom):
-    """Two tracked frames through the phantom's point structures and vessels, and the first one's true pose."""
+    """Two tracked frames through the phantom's points and vessels, and the first one's true pose."""
     folder = tmp_path_factory.mktemp("register")
     points = np.array([phantom[name].centroid for name in ("ampulla", "portal_confluence")])
     frames, truths = [], []

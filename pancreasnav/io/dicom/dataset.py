@@ -63,7 +63,8 @@ def slice_step(heights: np.ndarray, source: object, stated: float | None = None)
         return stated
     gaps, offsets = np.diff(heights), heights - heights[0]
     finer = gaps.min() / np.arange(1, int(gaps.min() / _THINNEST_SLICE_MM) + 2)
-    for guess in [*([stated] if stated else []), *finer]:
+    usual = gaps[gaps < 1.5 * gaps.min()].mean()  # positions may have been rounded to a tenth
+    for guess in [*([stated] if stated else []), usual, *finer]:
         counts = np.concatenate([[0], np.cumsum(np.rint(gaps / guess))])
         step = offsets[-1] / max(counts[-1], 1)
         if abs(step / guess - 1) < 0.1 and np.abs(offsets - counts * step).max() <= SAME_PLANE_MM * 1.001:

@@ -78,7 +78,7 @@ def _check_same_scan(anatomy: Anatomy, scan: Scan) -> list[str]:
 
 
 def _contours(structure: Structure, scan: Scan) -> list[tuple[int, np.ndarray]]:
-    """Each polygon in RAS with its slice. Voxels of the scan keep their edges; other shapes get finer ones."""
+    """Each polygon in RAS with its slice. The scan's voxels keep their edges; other shapes get finer."""
     lattice = scan.grid
     source = structure.source
     if isinstance(source, Mask) and lattice.offset_of(source.grid) is not None:
@@ -166,7 +166,7 @@ def _add_roi(
 
 
 def _source_planes(grid: Grid) -> Dataset | None:
-    """The scan's voxels, so that a reader without the images need not resample. A tilted gantry has no form."""
+    """The scan's voxels, for a reader without the images. The sequence cannot express a tilted gantry."""
     affine, spacing = LPS_TO_RAS @ grid.affine, grid.spacing
     if not np.isclose(grid.voxel_mm3, spacing.prod(), rtol=1e-6):
         return None
@@ -203,5 +203,6 @@ def _image(instance: Instance) -> Dataset:
 
 def _item(**elements: Any) -> Dataset:
     item = Dataset()
-    item.update(elements)
+    for keyword, value in elements.items():
+        setattr(item, keyword, value)
     return item

@@ -21,9 +21,9 @@ class Roi:
 
     name: str
     polygons: list[np.ndarray]
-    exclusive: bool
-    others: int
-    frame: str | None
+    exclusive: bool = False
+    others: int = 0
+    frame: str | None = None
 
 
 def read_rois(dataset: Dataset, path: Path) -> list[Roi]:
@@ -76,7 +76,7 @@ def frame_uid(dataset: Dataset, rois: list[Roi], path: Path) -> str | None:
     frames = {str(roi.frame) for roi in rois if roi.frame and roi.polygons}
     if len(frames) > 1:
         raise InputError(
-            f"The structures of {path} lie in {len(frames)} frames of reference, so their positions cannot be "
+            f"The structures of {path} lie in {len(frames)} frames of reference, which cannot be "
             "compared. Export one scan's structures."
         )
     return frames.pop() if frames else dataset.get("FrameOfReferenceUID")

@@ -7,7 +7,6 @@ import numpy as np
 from pydicom import Dataset
 
 from pancreasnav.anatomy import Segment
-from pancreasnav.errors import InputError
 from pancreasnav.geometry import Grid, Mask
 from pancreasnav.geometry.rigid import pose, unit
 from pancreasnav.io.contents import Contents
@@ -35,42 +34,46 @@ def read_rtstruct(dataset: Dataset, path: Path) -> Contents:
         notes.append(f"Skipped contours that are points or open lines in: {', '.join(partly)}.")
     frame, series = frame_uid(dataset, rois, path), find_series(series_uid(dataset), path)
     grid = series.grid if series else source_grid(dataset, path)
-    fitting = {roi: grid is not None and _lies_on(roi, grid) for roi in rois if roi.polygons}
-    if apart := [roi for roi, fits in fitting.items() if not fits]:
-        notes.append(
-            f"Not on the images' slices, so filled on their own planes: {', '.join(roi.name for roi in apart)}."
-            if grid
-            else "Its images were not found beside it, so the contours were filled on their own planes."
-        )
-    if grid and (drawn := [points for roi, fits in fitting.items() if fits for points in roi.polygons]):
-        grid = _reaching(grid, np.array([points[0] for points in drawn]), notes)
-    own = own_planes(apart, path, notes)
-    segments = [
-        Segment(roi.name, _mask(roi, grid if grid and fitting[roi] else _fitted(roi, own[roi]), path))
-        if roi.polygons
-        else Segment(roi.name, Mask(np.zeros((0, 0, 0), bool), np.eye(4)))
-        for roi in rois
-        if roi.polygons or not roi.others
-    ]
+    segments, grid = fill_rois([roi for roi in rois if roi.polygons or not roi.others], grid, path, notes)
     simulated = dataset.get("StructureSetDescription") == SIMULATED
     return Contents(segments, grid, notes, anonymous(frame), anonymous(series_uid(dataset)), simulated)
 
 
-def own_planes(rois: list[Roi], path: Path, notes: list[str]) -> dict[Roi, Grid]:
+def fill_rois(
+    rois: list[Roi], grid: Grid | None, source: object, notes: list[str]
+) -> tuple[list[Segment], Grid | None]:
+    """The regions as masks, on the scan's `grid` where they lie on its slices, and the scan's extent."""
+    drawn = [roi for roi in rois if roi.polygons]
+    lattices = {roi: grid for roi in drawn if grid and _lies_on(roi, grid)}
+    if grid and lattices:
+        grid = _reaching(grid, np.array([points[0] for roi in lattices for points in roi.polygons]), notes)
+    if own := own_planes([roi for roi in drawn if roi not in lattices], source, notes):
+        why = "Not on the images' slices" if grid else "The images were not found"
+        which = ", ".join(roi.name for roi in own) if grid else "all contours"
+        notes.append(f"{why}, so filled on their own planes: {which}.")
+    lattices |= {roi: _fitted(roi, planes) for roi, planes in own.items()}
+    segments = [Segment(roi.name, _mask(roi, lattice, source)) for roi, lattice in lattices.items()]
+    nothing = Mask(np.zeros((0, 0, 0), bool), np.eye(4))
+    return segments + [Segment(roi.name, nothing) for roi in rois if not roi.polygons], grid
+
+
+def own_planes(rois: list[Roi], source: object, notes: list[str]) -> dict[Roi, Grid]:
     """For each region, millimetre pixels in slices that pass through all its contours.
 
     Regions drawn on the same planes share their spacing, so one that skips slices is seen to.
     """
     stacks: list[tuple[np.ndarray, list[Roi]]] = []
     for roi in sorted(rois, key=lambda roi: -max(np.ptp(polygon, axis=0).max() for polygon in roi.polygons)):
-        members = next((members for normal, members in stacks if _is_flat(roi, normal)), None)
-        if members is None:
-            stacks.append((_normal(roi, path), members := []))
-        members.append(roi)
-    lattices = {}
+        if stack := next((members for normal, members in stacks if _is_flat(roi, normal)), None):
+            stack.append(roi)
+        elif _is_flat(roi, normal := _normal(roi)):
+            stacks.append((normal, [roi]))
+        else:
+            notes.append(f"The contours of {roi.name} do not lie in parallel planes, so it was left out.")
+    lattices: dict[Roi, Grid] = {}
     for normal, members in stacks:
         heights = np.array([polygon.mean(axis=0) @ normal for roi in members for polygon in roi.polygons])
-        if (step := slice_step(heights, path)) is None:
+        if (step := slice_step(heights, source)) is None:
             notes.append(f"All contours lie in one plane, taken to be {_LONE_SLICE_MM:g} mm thick.")
         axis = np.eye(3)[int(abs(normal[0]) > 0.9)]
         across = unit(axis - (axis @ normal) * normal)
@@ -80,7 +83,7 @@ def own_planes(rois: list[Roi], path: Path, notes: list[str]) -> dict[Roi, Grid]
 
 
 def _reaching(grid: Grid, points: np.ndarray, notes: list[str]) -> Grid:
-    """With slices added where images are missing, so that the last one found is not taken for the scan's end."""
+    """With slices added for missing images, so that the last one found is not taken for the scan's end."""
     slices = np.rint(grid.to_index(points)[:, 2]).astype(int)
     if slices.min() >= 0 and slices.max() < grid.shape[2]:
         return grid
@@ -90,14 +93,9 @@ def _reaching(grid: Grid, points: np.ndarray, notes: list[str]) -> Grid:
     return grid.block((0, 0, first), (*grid.shape[:2], end - first))
 
 
-def _normal(roi: Roi, path: Path) -> np.ndarray:
+def _normal(roi: Roi) -> np.ndarray:
     centred = np.vstack([polygon - polygon.mean(axis=0) for polygon in roi.polygons])
     normal = np.linalg.eigh(centred.T @ centred)[1][:, 0]
-    if not _is_flat(roi, normal):
-        raise InputError(
-            f"The contours of {roi.name!r} in {path} do not lie in parallel planes. Export it resampled to "
-            "the image's slices, or leave it out."
-        )
     return normal * np.sign(normal[np.abs(normal).argmax()])
 
 
@@ -123,10 +121,10 @@ def _fitted(roi: Roi, planes: Grid) -> Grid:
     return Grid((1, 1, 1), planes.affine @ pose(np.diag([*pixel, 1]), [*(flat.min(axis=0) + pixel / 2), 0]))
 
 
-def _mask(roi: Roi, lattice: Grid, path: Path) -> Mask:
+def _mask(roi: Roi, lattice: Grid, source: object) -> Mask:
     points = np.vstack(roi.polygons)
     grid = lattice.window(points, 0)
-    check_grid_size(f"{roi.name!r} in {path}", grid.shape)
+    check_grid_size(f"{roi.name!r} in {source}", grid.shape)
     slices = defaultdict(list)
     # Rounding settles contours that run through pixel centres the same way on every side.
     for polygon in np.split(grid.to_index(points).round(3), _firsts(roi)[1:]):

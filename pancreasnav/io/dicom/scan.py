@@ -54,7 +54,7 @@ def read_scan(paths: Sequence[Path], image_id: str | None = None) -> Scan:
     if len(drawn) == 1:
         return _from_structures(drawn[0])
     raise InputError(
-        f"{paths[0]} holds {len(found) or 'no'} DICOM image series. Give a folder with the one scan's slices, "
+        f"{paths[0]} holds {len(found) or 'no'} DICOM image series. Give one scan's slices, "
         "or an RTSTRUCT that was drawn on them."
     )
 

@@ -16,8 +16,8 @@ from pancreasnav.io.dicom.dataset import plane_affine, slice_step
 from pancreasnav.io.dicom.rois import series_uid
 from pancreasnav.io.files import check_affine, check_grid_size
 from pancreasnav.io.identifiers import anonymous
-from pancreasnav.io.runs import Runs, find_runs
 from pancreasnav.io.terminology import term_words
+from pancreasnav.io.voxels.runs import Runs, find_runs
 
 
 def read_seg(dataset: Dataset, path: Path) -> Contents:

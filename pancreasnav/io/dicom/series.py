@@ -20,6 +20,7 @@ from pancreasnav.io.files import check_affine, check_grid_size, entries_of, exis
 _LAST_TAG = 0x00280030  # PixelSpacing
 _MOST_FILES = 20_000
 _MOST_NEIGHBOURS = 200
+_SAMPLED_FILES = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,12 +99,13 @@ def dicom_files(paths: Iterable[Path]) -> list[Path]:
     return [file for file in files if file.is_file() and is_dicom(file)]
 
 
-def series_in(files: Iterable[Path]) -> dict[str, list[Slice]]:
+def series_in(files: Iterable[Path], skip_damaged: bool = False) -> dict[str, list[Slice]]:
     """The image slices of each series, by its UID."""
     found = defaultdict(list)
     for file in files:
-        if _is_slice(header := read_start(file)):
-            found[str(header.SeriesInstanceUID)].append(Slice(file, header))
+        with suppress(*[InputError] * skip_damaged):
+            if _is_slice(header := read_start(file)):
+                found[str(header.SeriesInstanceUID)].append(Slice(file, header))
     return found
 
 
@@ -111,30 +113,27 @@ def only_series(paths: Sequence[Path]) -> Series:
     found = series_in(dicom_files(paths))
     if len(found) != 1:
         raise InputError(
-            f"{paths[0]} holds {len(found) or 'no'} DICOM image series. Give a folder with one scan's slices, "
+            f"{paths[0]} holds {len(found) or 'no'} DICOM image series. Give a folder of one scan, "
             "or a NIfTI, NRRD or MetaImage file."
         )
     return Series(*found.values())
 
 
 def find_series(uid: str | None, near: Path) -> Series | None:
-    """The series with this UID, if it lies with the file, in a sub-folder, or in a folder beside the file's."""
+    """The series with this UID, if it is in the file's folder, in one within it or in one beside it."""
     if not uid:
         return None
     home = near.absolute().parent
-    for folder in dict.fromkeys([home, *_folders_in(home), *_folders_in(home.parent)]):
-        slices = []
-        with suppress(
-            InputError
-        ):  # these files were not asked for, so their faults are not the user's problem
-            for file in entries_of(folder)[:_MOST_FILES]:
-                if file.is_file() and is_dicom(file) and _is_slice(header := read_start(file)):
-                    if header.SeriesInstanceUID == uid:
-                        slices.append(Slice(file, header))
-                    elif folder != home and not slices:
-                        break
-            if slices:
-                return Series(slices)
+    beside = _folders_in(home.parent) if len(home.parents) > 1 else []
+    for folder in dict.fromkeys([home, *_folders_in(home), *beside]):
+        with suppress(InputError):  # these files were not asked for, so their faults do not count
+            entries = entries_of(folder)[:_MOST_FILES]
+            if folder == home or uid in series_in(
+                dicom_files(filter(Path.is_file, entries[:_SAMPLED_FILES]))
+            ):
+                found = series_in(dicom_files(filter(Path.is_file, entries)), skip_damaged=True)
+                if uid in found:
+                    return Series(found[uid])
     return None
 
 

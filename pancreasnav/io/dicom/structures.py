@@ -18,7 +18,7 @@ def read_dicom_structures(path: Path) -> Contents:
         dataset = read_dataset(path)
         if (modality := dataset.get("Modality")) not in _READERS:
             raise InputError(
-                f"{path} is DICOM {modality or 'of no modality'}, not a segmentation. Give an RTSTRUCT or a SEG."
+                f"{path} is DICOM {modality or 'of no modality'}, not a segmentation. Give RTSTRUCT or SEG."
             )
         return _READERS[modality](dataset, path)
 

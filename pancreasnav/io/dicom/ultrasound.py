@@ -8,7 +8,7 @@ from pydicom.pixels import apply_color_lut, pixel_array
 from pancreasnav.errors import InputError
 from pancreasnav.io.dicom.dataset import parsing, read_dataset
 from pancreasnav.io.files import check_grid_size
-from pancreasnav.io.ultrasound import Pair, UltrasoundImage, check_frame, grey_bytes
+from pancreasnav.io.ultrasound.picture import Pair, UltrasoundImage, check_frame, grey_bytes
 
 _SPATIAL_2D, _CENTIMETRES = 1, 3
 _TISSUE = (0, 1)  # unspecified, or tissue; a colour flow box lies inside one of these
@@ -51,7 +51,7 @@ def _calibration(dataset: Dataset) -> tuple[Pair | None, Pair | None, float | No
 
 
 def _transducer(region: Dataset) -> Pair | None:
-    """The reference pixel is counted from the region's corner; the physical value is zero at the transducer."""
+    """The reference pixel counts from the region's corner; physical values are zero at the transducer."""
     if region.get("ReferencePixelX0") is None or region.get("ReferencePixelY0") is None:
         return None
     across = (region.get("ReferencePixelPhysicalValueX") or 0.0) / region.PhysicalDeltaX

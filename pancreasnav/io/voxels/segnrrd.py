@@ -13,9 +13,9 @@ from pancreasnav.geometry import Grid, Mask
 from pancreasnav.io.contents import Contents
 from pancreasnav.io.files import LPS_TO_RAS, MOST_STRUCTURES, check_grid_size, reading
 from pancreasnav.io.identifiers import anonymous
-from pancreasnav.io.itk import ItkFile, write_itk
-from pancreasnav.io.runs import runs_of
 from pancreasnav.io.terminology import terminology_words
+from pancreasnav.io.voxels.itk import ItkFile, write_itk
+from pancreasnav.io.voxels.runs import runs_of
 
 _FORMAT = 1
 _REFERENCE = re.compile(r"Reference image geometry\|([^|]+)")
@@ -89,7 +89,7 @@ def write_segments(anatomy: Anatomy, masks: Mapping[str, Mask], grid: Grid, scan
 
 
 def _affine(file: ItkFile) -> np.ndarray:
-    """Slicer 4.5 wrote RAS without saying so, and the origin of the whole image and not of the part stored."""
+    """Slicer's first format is RAS without saying so, and has the whole image's origin, not the crop's."""
     if "Segmentation_Extent" not in file.fields:
         return file.grid.affine
     start = np.array(file.fields["Segmentation_Extent"].split()[::2], dtype=int)

@@ -17,7 +17,7 @@ from pancreasnav.errors import InputError
 from pancreasnav.geometry import Grid, Image
 from pancreasnav.geometry.rigid import pose
 from pancreasnav.io.files import MOST_TEXT_BYTES, check_affine, check_grid_size, reading
-from pancreasnav.io.runs import SLAB_BYTES, Runs, find_runs
+from pancreasnav.io.voxels.runs import SLAB_BYTES, Runs, find_runs
 
 SUFFIXES = (".nii", ".nii.gz")
 
@@ -100,7 +100,7 @@ def open_nifti(path: Path) -> Nifti:
         check_grid_size(path, tuple(sizes))
         if len(sizes) < 3 or np.prod(sizes[3:]) > 1 or header["datatype"] not in _TYPES:
             raise InputError(
-                f"{path} is not one volume of plain numbers: it is {'×'.join(map(str, sizes))}, of NIfTI type "
+                f"{path} is not one volume of plain numbers: it is {'×'.join(map(str, sizes))}, of type "
                 f"{header['datatype']}. Save each structure or phase as a three-dimensional file."
             )
         offset = max(int(header["vox_offset"]), file.tell() + 4)

@@ -1,6 +1,6 @@
 """Tracked ultrasound: PLUS sequence files and the image-to-probe calibration.
 
-PLUS's Image frame is in pixels, with the picture turned to its MF orientation, so its ImageToProbe has a scale.
+PLUS's Image frame is in pixels of the picture turned to MF orientation, so its ImageToProbe has a scale.
 """
 
 import re
@@ -16,9 +16,9 @@ from pancreasnav.eus.frame import checked_pose
 from pancreasnav.geometry.rigid import pose, unit
 from pancreasnav.io.atomic import PathLike
 from pancreasnav.io.files import read_text, reading, suffix_of
-from pancreasnav.io.itk import read_header, read_voxels
 from pancreasnav.io.transform import parse_matrix, read_transform
-from pancreasnav.io.ultrasound import Calibration, Pair, UltrasoundImage, check_frame, grey_bytes
+from pancreasnav.io.ultrasound.picture import Calibration, Pair, UltrasoundImage, check_frame, grey_bytes
+from pancreasnav.io.voxels.itk import read_header, read_voxels
 
 _FIELD = re.compile(r"Seq_Frame(\d+)_(\w+)")
 _SCALE_TOLERANCE = 0.03
@@ -119,7 +119,7 @@ def tracked_pose(pixel_to_tracker: np.ndarray, calibration: Calibration) -> np.n
         pixel_to_tracker = pixel_to_tracker @ np.diag([*calibration.pixel_mm, 1, 1])
     elif not np.allclose(sizes, calibration.pixel_mm, rtol=_SCALE_TOLERANCE):
         raise InputError(
-            f"The image-to-probe calibration is for pixels of {sizes[0]:.3g} × {sizes[1]:.3g} mm, but these are "
+            f"The image-to-probe calibration is for pixels of {sizes[0]:.3g} × {sizes[1]:.3g} mm, not "
             f"{calibration.pixel_mm[0]:.3g} × {calibration.pixel_mm[1]:.3g}. Use the one made at this depth."
         )
     matrix = pixel_to_tracker @ np.linalg.inv(calibration.matrix)
@@ -175,7 +175,7 @@ def _transform(frame: dict[str, str], name: str, inverse: bool = False) -> np.nd
 
 
 def _to_mf(path: Path, header: dict[str, str], columns: int, rows: int) -> np.ndarray:
-    """From the file's pixels to PLUS's, whose columns run to the marked side and whose rows to the far one."""
+    """From the file's pixels to PLUS's, whose columns run to the marked side and rows to the far one."""
     orientation = header.get("UltrasoundImageOrientation") or header.get("ultrasound image orientation", "MF")
     if orientation[:2] not in ("MF", "UF", "MN", "UN"):
         raise InputError(f"{path} has the image orientation {orientation}. Save it from PLUS as MF.")

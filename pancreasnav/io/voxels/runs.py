@@ -1,5 +1,6 @@
 """A label map as runs of equal voxels, so that time and memory follow the structures and not the grid."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,7 @@ from pancreasnav.geometry import Grid, Mask
 from pancreasnav.io.files import MOST_STRUCTURES
 
 SLAB_BYTES = 2**20  # stays in the processor's cache
-_MOST_RUNS = 30_000_000
+_FEW_RUNS, _MOST_RUNS = 200_000, 30_000_000
 _ROUNDING = 0.05
 
 
@@ -55,6 +56,7 @@ def find_runs(
     """`slabs` are whole rows, flat and in file order. `scaling` is the stored values' slope and intercept."""
     found = [(np.empty(0, int), np.empty(0, np.int32), np.empty(0, np.int32))]
     offset, count, seen, fractional = 0, 0, set(), False
+    most_runs = min(max(math.prod(grid.shape) // 10, _FEW_RUNS), _MOST_RUNS)
     for slab in slabs:
         if scaling[1] or slab.max() or (slab.dtype.kind != "u" and slab.min()):
             starts = _run_starts(slab, grid.shape[0])
@@ -64,7 +66,7 @@ def find_runs(
             kept = np.flatnonzero(labels)
             seen.update(np.unique(labels[kept]).tolist())
             count += len(kept)
-            _check_labels(source, seen, count, fractional)
+            _check_labels(source, seen, count > most_runs, fractional)
             lengths = np.diff(starts, append=len(slab))[kept].astype(np.int32)
             found.append((starts[kept] + offset, lengths, labels[kept]))
         offset += len(slab)
@@ -85,14 +87,14 @@ def _run_starts(slab: np.ndarray, row: int) -> np.ndarray:
     return np.flatnonzero(change)
 
 
-def _check_labels(source: object, seen: set[int], count: int, fractional: bool) -> None:
+def _check_labels(source: object, seen: set[int], restless: bool, fractional: bool) -> None:
     """Fractions up to 1 are one structure's probability, which rounding cuts at a half."""
     if min(seen, default=0) < 0:
         evidence = "negative values"
     elif len(seen) > MOST_STRUCTURES:
         evidence = f"more than {MOST_STRUCTURES} different values"
-    elif count > _MOST_RUNS:
-        evidence = f"values that change more than {_MOST_RUNS:,} times"
+    elif restless:
+        evidence = "values that change from one voxel to the next"
     elif fractional and max(seen, default=0) > 1:
         evidence = "values between whole numbers"
     else:

@@ -79,7 +79,7 @@ def _table(pairs: list[tuple[Any, Any]], source: object) -> LabelTable:
         region = isinstance(values, list | tuple)
         if not isinstance(name, str) or not all(map(_is_value, values if region else [values])):
             raise InputError(
-                f"{source}: {str(pair[0])[:40]!r} and {str(pair[1])[:40]!r} are not a whole number and a name. "
+                f"{source}: {pair[0]!r:.40} and {pair[1]!r:.40} are not a whole number and a name. "
                 "Give one value and its name a line, such as 1,liver."
             )
         name = name.strip()

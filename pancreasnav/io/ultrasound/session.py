@@ -9,16 +9,16 @@ import numpy as np
 
 from pancreasnav.errors import InputError
 from pancreasnav.eus.frame import Frame
-from pancreasnav.io.landmarks import read_numbered_frames
-from pancreasnav.io.tracking import (
+from pancreasnav.io.transform import read_transform
+from pancreasnav.io.ultrasound.landmarks import read_numbered_frames
+from pancreasnav.io.ultrasound.picture import Calibration, Pair, read_ultrasound
+from pancreasnav.io.ultrasound.tracking import (
     TrackedSequence,
     pixel_size,
     read_image_to_probe,
     read_sequence,
     tracked_pose,
 )
-from pancreasnav.io.transform import read_transform
-from pancreasnav.io.ultrasound import Calibration, Pair, read_ultrasound
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from pancreasnav.eus.frame import Frame
 from pancreasnav.io import markups
 from pancreasnav.io.atomic import PathLike, replacing_file
 from pancreasnav.io.files import read_text, suffix_of
-from pancreasnav.io.landmark_table import Click, read_clicks
 from pancreasnav.io.tables import write_csv
-from pancreasnav.io.ultrasound import Calibration
+from pancreasnav.io.ultrasound.landmark_table import Click, read_clicks
+from pancreasnav.io.ultrasound.picture import Calibration
 
 MARKUPS_UNITS = ("pixels", "mm")
 
@@ -29,7 +29,7 @@ def read_frames(
     """A file's frames in the order in which it lists them.
 
     Positions are millimetres in the image frame, unless there is a `calibration`. A table then holds pixels,
-    and markups were placed on the picture as Slicer loads it: `markups_in` "pixels", or "mm" if it had its spacing.
+    and markups lie on the picture as Slicer loads it: `markups_in` "pixels", or "mm" if it had its spacing.
     """
     return list(read_numbered_frames(Path(path), calibration, markups_in).values())
 
@@ -52,7 +52,7 @@ def read_numbered_frames(
 
 
 def write_frames(frames: Sequence[Frame], path: PathLike) -> None:
-    """A CSV table holds several frames and their poses; markups hold one frame's points, in the plane z = 0."""
+    """A CSV table holds several frames and their poses; markups hold one frame, in the plane z = 0."""
     suffix = suffix_of(Path(path))
     tracked = any(frame.pose is not None for frame in frames)
     if suffix == ".mrk.json" and len(frames) == 1 and not tracked:
@@ -105,8 +105,8 @@ def _frame(path: Path, clicks: list[Click], calibration: Calibration | None) -> 
         raise InputError(f"{path} gives one frame several poses. Number the frames in a column called frame.")
     if len(points) > 1 and (points[:, 1] < 0).all():
         raise InputError(
-            f"{path}: every landmark lies behind the transducer, and would fit with x and y negated. +y must run "
-            "along the beam: check whether the file is RAS or LPS, or check the transducer's pixel."
+            f"{path}: every landmark lies behind the transducer, and would fit with x and y negated. "
+            "+y runs along the beam: check whether the file is RAS or LPS, or check the transducer's pixel."
         )
     try:
         return Frame(

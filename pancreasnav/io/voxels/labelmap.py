@@ -6,12 +6,12 @@ from pathlib import Path
 from pancreasnav.anatomy import Segment
 from pancreasnav.anatomy.names import is_lesion, role_of
 from pancreasnav.errors import InputError
-from pancreasnav.io import itk, nifti
 from pancreasnav.io.contents import Contents
 from pancreasnav.io.files import stem_of, suffix_of
-from pancreasnav.io.labels import LabelTable, label_file_for, read_labels
-from pancreasnav.io.runs import Runs, runs_of
-from pancreasnav.io.segnrrd import has_segments, read_segments
+from pancreasnav.io.voxels import itk, nifti
+from pancreasnav.io.voxels.labels import LabelTable, label_file_for, read_labels
+from pancreasnav.io.voxels.runs import Runs, runs_of
+from pancreasnav.io.voxels.segnrrd import has_segments, read_segments
 
 SUFFIXES = (*nifti.SUFFIXES, *itk.SUFFIXES)
 SIMULATED = "PancreasNav simulated"
@@ -40,6 +40,11 @@ def read_voxel_file(path: Path, table: LabelTable | None, among_masks: bool = Fa
         file = itk.open_itk(path)
         if has_segments(file):
             return read_segments(file)
+        if "nrrd" in suffix_of(path) and "NRRD_space" not in file.fields:
+            raise InputError(
+                f"{path} names no patient space, so left cannot be told from right. Save it again with its "
+                "image's header."
+            )
         if len(layers := file.layers()) > 1:
             raise InputError(
                 f"{path} has {len(layers)} values a voxel and names no segments. Save it from Slicer as "
@@ -61,9 +66,9 @@ def read_voxel_file(path: Path, table: LabelTable | None, among_masks: bool = Fa
 def _table_beside(path: Path, runs: Runs, notes: list[str]) -> LabelTable:
     if (beside := label_file_for(path)) is None:
         raise UnnamedLabelsError(
-            f"{path} has no names for its labels; its values are {', '.join(map(str, runs.values))}. Name them "
-            "with --labels (labels=): a dataset.json, a Slicer colour table, an ITK-SNAP label file, or a CSV "
-            "with lines such as 1,liver."
+            f"{path} has no names for its labels; its values are {', '.join(map(str, runs.values))}. "
+            "Name them with --labels (labels=): a dataset.json, a Slicer colour table, an ITK-SNAP label "
+            "file, or a CSV with lines such as 1,liver."
         )
     notes.append(f"The label names come from the {beside.suffix} file that lies with it.")
     return read_labels(beside) or {}

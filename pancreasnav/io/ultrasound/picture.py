@@ -21,7 +21,7 @@ class Calibration:
     """From pixels (column, row), counted from 0 at the centre of the top left one, to the image frame.
 
     That frame has the `transducer` at its origin, +y along the beam and +x towards the scope's tip. `tip` is
-    the picture's side that lies towards the tip; `beam` is the way the beam runs; `pixel_mm` is width, height.
+    the picture's side towards the tip, and `beam` the way that the beam runs. `pixel_mm` is width, height.
     """
 
     pixel_mm: Pair
@@ -40,7 +40,7 @@ class Calibration:
         sizes = _pair(self.pixel_mm, "The pixel size", one_for_both=True)
         if not _PIXEL_MM[0] <= min(sizes) <= max(sizes) <= _PIXEL_MM[1]:
             raise InputError(
-                f"A pixel of {sizes[0]:.3g} × {sizes[1]:.3g} mm is not an ultrasound picture's. Give its size "
+                f"A pixel of {sizes[0]:.3g} × {sizes[1]:.3g} mm is not an ultrasound's. Give its size "
                 f"in millimetres, from {_PIXEL_MM[0]} to {_PIXEL_MM[1]:g}."
             )
         object.__setattr__(self, "pixel_mm", sizes)
@@ -68,7 +68,7 @@ class Calibration:
 
 @dataclass(frozen=True, eq=False)
 class UltrasoundImage:
-    """Grey `pixels` [row, column] of 8 bits, and what the file says of their size, the transducer and the depth.
+    """Grey `pixels` [row, column] of 8 bits, with their size, the transducer and the depth if known.
 
     It is one of the file's `frame_count` pictures.
     """
@@ -142,5 +142,5 @@ def _read_picture(path: Path) -> np.ndarray:
 def _pair(given: ArrayLike, what: str, one_for_both: bool = False) -> Pair:
     values = np.atleast_1d(np.asarray(given, dtype=float))
     if values.shape not in ((2,), (1,) if one_for_both else (2,)) or not np.isfinite(values).all():
-        raise InputError(f"{what} must be two numbers, across the picture and down it, not {given}.")
+        raise InputError(f"{what} must be two numbers, across the picture and down it, not {given!r}.")
     return float(values[0]), float(values[-1])

@@ -1,0 +1,1 @@
+"""Ultrasound pictures, their tracking and the landmarks clicked in them."""

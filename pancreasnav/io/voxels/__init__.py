@@ -1,0 +1,1 @@
+"""Label maps and masks, their formats and the names of their values."""
