@@ -88,11 +88,11 @@ def read_text(path: Path) -> str:
     from charset_normalizer import from_bytes
 
     with reading(path, "text", MOST_TEXT_BYTES):
-        encodings = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+        encodings = ["utf_8", "utf_16", "utf_32", "cp1252"]
         decoded = from_bytes(path.read_bytes(), cp_isolation=encodings, threshold=1.0).best()
         if decoded is None:
             raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8.")
-        return str(decoded)
+        return str(decoded).replace("\0", "")
 
 
 def check_grid_size(path: object, shape: tuple[int, ...]) -> None:

@@ -88,7 +88,8 @@ def _json_points(text: str, path: Path) -> list[_Point]:
 
 def _fcsv_points(text: str, path: Path) -> list[_Point]:
     header = {key.casefold(): value for key, value in re.findall(r'(?m)^"?#\s*(\w+)\s*=\s*([^"\r\n]*)', text)}
-    to_ras = _to_ras(header.get("coordinatesystem", "RAS").strip(" ,"), path)
+    unstated = "LPS" if "Markups fiducial file version" in text else "RAS"  # as Slicer takes them
+    to_ras = _to_ras(header.get("coordinatesystem", unstated).strip(" ,"), path)
     columns = [column.strip() for column in header.get("columns", _FCSV_COLUMNS).split(",")]
     found = []
     for row in csv.reader(line for line in text.splitlines() if line.strip(" ,") and "#" not in line[:2]):

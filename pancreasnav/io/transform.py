@@ -5,6 +5,7 @@ An ITK file holds the resampling direction, in LPS: the inverse of what Slicer s
 
 import re
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -48,10 +49,10 @@ def read_transform(path: PathLike) -> np.ndarray:
     path = Path(path)
     text = None if suffix_of(path) in _BINARY else read_text(path)
     with reading(path, "a linear transform", MOST_TEXT_BYTES):
-        if text is None or re.search(r"^\s*Transform\s*:", text, re.MULTILINE):
+        if text is None or re.search(r"\bTransform\s*:", text):
             if text is not None and "FixedParameters" not in text:
                 raise EOFError("it ends before FixedParameters")
-            return np.linalg.inv(_checked(LPS_TO_RAS @ _itk_matrix(path) @ LPS_TO_RAS, path))
+            return np.linalg.inv(_checked(LPS_TO_RAS @ _itk_matrix(path, text) @ LPS_TO_RAS, path))
         return parse_matrix(re.sub(r"#.*", "", text), path)
 
 
@@ -63,10 +64,14 @@ def parse_matrix(text: str, source: object) -> np.ndarray:
     return _checked(np.array(cells, dtype=float).reshape(4, 4), source)
 
 
-def _itk_matrix(path: Path) -> np.ndarray:
+def _itk_matrix(path: Path, text: str | None) -> np.ndarray:
     import SimpleITK as sitk
 
-    transform = sitk.ReadTransform(str(path))
+    with TemporaryDirectory() as folder:
+        # ITK knows a transform only by a suffix in lower case, and text only as plain lines.
+        copy = Path(folder, "transform.tfm" if text else f"transform{suffix_of(path)}")
+        copy.write_bytes("\n".join([*text.splitlines(), ""]).encode() if text else path.read_bytes())
+        transform = sitk.ReadTransform(str(copy))
     if not transform.IsLinear() or transform.GetDimension() != 3:
         raise InputError(
             f"{path} holds a {transform.GetDimension()}D {transform.Downcast().GetName()}, which is not "

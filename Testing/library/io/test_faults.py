@@ -102,8 +102,9 @@ def test_a_flat_header_is_refused(tmp_path):
         read_labelled(tmp_path / "a.nii")
 
 
-def test_an_image_is_not_taken_for_labels(tmp_path):
-    values = np.random.default_rng(0).integers(0, 3000, GRID.shape, dtype=np.int16)
+@pytest.mark.parametrize("levels", [200, 3000])
+def test_an_image_is_not_taken_for_labels(tmp_path, levels):
+    values = np.random.default_rng(0).integers(0, levels, (80, 80, 60), dtype=np.int16)
     with pytest.raises(pn.InputError, match="an image and not a segmentation"):
         read_labelled(save_nifti(tmp_path / "a.nii", values))
 

@@ -62,6 +62,12 @@ def test_voxel_and_label_order_change_nothing(tmp_path_factory, axes, flips, val
     assert_is_label_map(pn.read_anatomy(path, dict(zip(values, NAMES.values(), strict=True))))
 
 
+@pytest.mark.parametrize("suffix", [".nii.gz", ".nrrd", ".mha"])
+def test_a_suffix_may_be_in_capitals(tmp_path, suffix):
+    path = save_voxels(tmp_path / f"a{suffix}", label_map()).rename(tmp_path / f"Bü{suffix.upper()}")
+    assert_is_label_map(pn.read_anatomy(path, NAMES))
+
+
 def test_scaled_labels_are_rounded(tmp_path):
     image = nibabel.Nifti1Image(label_map() * 0.9999, GRID.affine, dtype=np.int16)
     nibabel.save(image, tmp_path / "a.nii.gz")
@@ -90,6 +96,13 @@ def test_a_header_without_orientation_is_refused(tmp_path):
     nibabel.save(nibabel.Nifti1Image(label_map(), None), tmp_path / "a.nii")
     with pytest.raises(pn.InputError, match="left cannot be told from right"):
         pn.read_anatomy(tmp_path / "a.nii", NAMES)
+
+
+def test_an_nrrd_without_a_patient_space_is_refused(tmp_path):
+    header = b"NRRD0004\ntype: uchar\ndimension: 3\nsizes: 40 36 24\nspacings: 1 1 2\nencoding: raw\n\n"
+    (tmp_path / "a.nrrd").write_bytes(header + label_map().tobytes("F"))
+    with pytest.raises(pn.InputError, match="left cannot be told from right"):
+        pn.read_anatomy(tmp_path / "a.nrrd", NAMES)
 
 
 def test_a_skew_is_kept(tmp_path):

@@ -59,6 +59,13 @@ def test_an_island_in_a_hole_is_kept(read):
     assert anatomy["a"].volume_ml * 1000 / 6 == pytest.approx(942 + 78.5, rel=0.01)
 
 
+def test_contours_through_pixel_centres_do_not_shift(read):
+    corners = [[(5, 5, k), (15, 5, k), (15, 13, k), (5, 13, k)] for k in range(8, 14)]
+    box = read({"a": list(GRID.to_patient(np.array(corners)))})["a"]
+    assert box.centroid == pytest.approx(GRID.to_patient(np.array([10, 9, 10.5])))
+    assert box.volume_ml == pytest.approx(10 * 8 * 6 * GRID.voxel_mm3 / 1000)
+
+
 def test_a_tiny_contour_blanks_nothing(read):
     speck = [(50.2, 40.2, 0), (50.3, 40.2, 0), (50.3, 40.3, 0), (50.2, 40.3, 0)]
     gtv = read({"GTV": [*sphere(15, HEIGHTS), speck]})["gtv"]
@@ -105,6 +112,21 @@ def test_points_and_empty_regions_are_noted_and_left_out(read):
     assert list(anatomy) == ["gtv"]
     assert "left out: Iso." in anatomy.notes[0]
     assert "left out: Nothing." in anatomy.notes[-1]
+
+
+def test_a_twisted_region_is_noted_and_blocks_nothing(read):
+    twisted = circle(9, 0)
+    twisted[::2, 2] = 5
+    anatomy = read({"twisted": [twisted], "GTV": sphere(15, HEIGHTS)})
+    assert list(anatomy) == ["gtv"]
+    assert "twisted do not lie in parallel planes" in anatomy.notes[0]
+
+
+def test_positions_rounded_to_a_tenth_keep_their_spacing(tmp_path):
+    heights = np.round(np.r_[0:9, 60:69] * 1.25, 1)
+    rois = {"a": [circle(9, z) for z in heights[:9]], "b": [circle(9, z) for z in heights[9:]]}
+    anatomy = pn.read_anatomy(write_rtstruct(tmp_path / "rs.dcm", rois))
+    assert anatomy["b"].source.grid.spacing[2] == pytest.approx(1.25)
 
 
 def test_missing_images_clip_nothing(read):

@@ -131,6 +131,12 @@ def test_a_transform_with_a_centre_is_read(tmp_path, suffix):
     )
 
 
+def test_a_transform_reads_however_it_was_saved(tmp_path):
+    pn.io.write_transform(GRID.affine, tmp_path / "a.tfm")
+    (tmp_path / "B.TFM").write_text((tmp_path / "a.tfm").read_text(), "utf-16", newline="\r")
+    assert pn.io.read_transform(tmp_path / "B.TFM") == pytest.approx(GRID.affine)
+
+
 def test_a_warp_is_refused_by_name(tmp_path):
     sitk.WriteTransform(sitk.BSplineTransform(3), str(tmp_path / "a.tfm"))
     with pytest.raises(pn.InputError, match="BSplineTransform"):

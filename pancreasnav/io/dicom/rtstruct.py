@@ -23,6 +23,7 @@ SIMULATED = "Simulated anatomy"
 _SMALL_MM, _SMALL_PIXEL_MM, _PIXEL_MM = 100.0, 0.5, 1.0
 _LONE_SLICE_MM = 3.0
 _OFF_SLICE_SHARE = 0.2
+_TIE_BREAK = np.array([0.01, 0.004])  # pixels: more than a file's rounding, and along no diagonal
 
 
 def read_rtstruct(dataset: Dataset, path: Path) -> Contents:
@@ -126,9 +127,10 @@ def _mask(roi: Roi, lattice: Grid, source: object) -> Mask:
     grid = lattice.window(points, 0)
     check_grid_size(f"{roi.name!r} in {source}", grid.shape)
     slices = defaultdict(list)
-    # Rounding settles contours that run through pixel centres the same way on every side.
-    for polygon in np.split(grid.to_index(points).round(3), _firsts(roi)[1:]):
-        slices[round(polygon[0, 2])].append(polygon[:, :2])
+    for polygon in np.split(grid.to_index(points), _firsts(roi)[1:]):
+        # Pixel centres on a contour go to either side in turn, or the region would shift by half a pixel.
+        index = round(polygon[0, 2])
+        slices[index].append(polygon[:, :2] + _TIE_BREAK * (-1) ** index)
     voxels = np.zeros((grid.shape[2], *grid.shape[:2]), bool)
     for index, polygons in slices.items():
         voxels[index] = fill(polygons, grid.shape[:2], roi.exclusive)

@@ -74,8 +74,11 @@ def write_frames(frames: Sequence[Frame], path: PathLike) -> None:
 
 def structure_of_label(label: str) -> str:
     """A point's label without Slicer's `-1`, or any counter after a known name. `rib_left_7` stays."""
-    name = re.sub(r"-\d+$", "", label.strip())
-    uncounted = re.sub(r"[\s_]*\(?\d+\)?$", "", name)
+    return _uncounted(re.sub(r"-\d+$", "", label.strip()))
+
+
+def _uncounted(name: str) -> str:
+    uncounted = re.sub(r"[\s_-]*\(?\d+\)?$", "", name)
     return uncounted if role_of(uncounted) and not role_of(name) else name
 
 
@@ -94,7 +97,7 @@ def _markups_clicks(path: Path, calibration: Calibration | None, markups_in: str
                 "spacing in Slicer was 1, or --markups-in mm if it was the pixel size."
             )
         points = -points / (calibration.pixel_mm if markups_in == "mm" else 1)  # a picture's axes load as LPS
-    return [Click(label, *point) for label, point in zip(found.labels, points.tolist(), strict=True)]
+    return list(map(Click, map(structure_of_label, found.labels), *points.T.tolist()))
 
 
 def _frame(path: Path, clicks: list[Click], calibration: Calibration | None) -> Frame:
@@ -109,9 +112,7 @@ def _frame(path: Path, clicks: list[Click], calibration: Calibration | None) -> 
             "+y runs along the beam: check whether the file is RAS or LPS, or check the transducer's pixel."
         )
     try:
-        return Frame(
-            points, [structure_of_label(click.structure) for click in clicks], next(iter(poses), None)
-        )
+        return Frame(points, [_uncounted(click.structure) for click in clicks], next(iter(poses), None))
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 

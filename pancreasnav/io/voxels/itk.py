@@ -16,6 +16,8 @@ from pancreasnav.io.integrity import check_metaimage_header, check_voxels
 
 SUFFIXES = (".nrrd", ".seg.nrrd", ".nhdr", ".seg.nhdr", ".mha", ".mhd")
 
+_MOST_VOXEL_BYTES = 4 * 2**30
+
 
 @dataclass(frozen=True, eq=False)
 class ItkFile:
@@ -64,7 +66,13 @@ def read_voxels(reader: Any, path: Path) -> np.ndarray:
 
     with reading(path, _kind(path)):
         value_bytes = sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
-        check_voxels(path, math.prod(reader.GetSize()) * reader.GetNumberOfComponents() * value_bytes)
+        size = math.prod(reader.GetSize()) * reader.GetNumberOfComponents() * value_bytes
+        if size > _MOST_VOXEL_BYTES:
+            raise InputError(
+                f"{path} claims {size / 2**30:.1f} GiB of voxels, and the limit is {_MOST_VOXEL_BYTES >> 30} GiB. "
+                "Crop it, or save it with one byte a voxel."
+            )
+        check_voxels(path, size)
         return np.asarray(_Owned(reader.Execute()))
 
 

@@ -18,7 +18,7 @@ Labels = PathLike | Mapping[Any, Any]
 LabelTable = dict[str, tuple[int, ...]]
 """Each name's values. A name that was given to several values, or an nnU-Net region, has several."""
 
-_WHOLE_NUMBER = re.compile(r"\s*\d+([.,]0{0,2})?\s*")
+_WHOLE_NUMBER = re.compile(r"\s*\d+([.,]0{0,2}|[eE]\+?0\d?)?\s*")
 _ITK_SNAP = re.compile(r'\s*(\d+)(?:\s+[\d.]+){6}\s+"(.*)"\s*')
 _COLOUR_TABLE = re.compile(r"\s*(\d+)\s+([^\s,;].*?)(?:\s+[\d.]+){4}\s*")
 _PLAIN = re.compile(r"\s*(\d+)(?:\s*[:=]\s*| +)([^\t,;\"]+?)\s*")
