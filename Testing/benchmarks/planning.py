@@ -14,7 +14,7 @@ from Testing.benchmarks.cases import btcv, complete_abdomens
 from Testing.benchmarks.measuring import markdown, run_command
 from Testing.benchmarks.replay import Replay
 
-_VIEW_TRIES, _PAIR_TRIES, _OTHER_TRIES = 150, 80, 40
+_VIEW_TRIES, _PAIR_TRIES, _OTHER_TRIES = 150, 70, 30
 _PAPER = replace(pn.eus.PRESETS["paper"], step_degrees=30.0, simulations=200)  # the paper's 125 orientations
 _MEASURES = {
     "view": "One view, replayed P90 (mm)",
@@ -25,7 +25,7 @@ _MEASURES = {
     "pair share": "Pair over the paper's",
     "view honesty": "One view, replayed over promised",
     "pair honesty": "Pair, replayed over promised",
-    "fewer clicks": "One view with one click a structure, replayed over promised",
+    "more clicks": "One view with a click on every section of a vessel, replayed over promised",
     "paper honesty": "Paper's best view, replayed over its own promise",
     "stressed view": "One view on a harder day, P90 as the plan states it (mm)",
     "stressed pair": "Pair on a harder day, likewise (mm)",
@@ -58,7 +58,7 @@ def examine(case):
     figures = (
         *(view, pair, paper_view, paper_pair, view / paper_view, pair / paper_pair),
         *(view / plan.views[0].p90_mm, pair / plan.pairs[0].p90_mm),
-        replay.p90(plan.views[:1], _OTHER_TRIES, every_piece=False) / plan.views[0].p90_mm,
+        replay.p90(plan.views[:1], _OTHER_TRIES, every_piece=True) / plan.views[0].p90_mm,
         paper_view / study.plan.views[0].p90_mm,
         *(accuracy.p90_mm for accuracy in plan.stressed),
         plan.map.check.spearman,

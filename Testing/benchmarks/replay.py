@@ -21,7 +21,7 @@ class Replay:
         errors = [self._error(views, **options) for _ in range(tries)]
         return float(np.quantile(errors, 0.9, method="inverted_cdf"))
 
-    def _error(self, views, method="posterior", every_piece=True):
+    def _error(self, views, method="posterior", every_piece=False):
         rng, poses, frames = self._rng, [], []
         for view in views:
             pose = mistracked(view.pose, rng, HAND_MM, HAND_DEGREES)

@@ -40,9 +40,9 @@ def test_sections_under_five_square_millimetres_are_not_seen():
     ]
 
 
-def test_each_of_a_vessels_two_largest_sections_is_a_landmark():
-    _, points = seen(veins=tube(-15, 25, 5) | tube(15, 25, 4) | tube(0, 40, 3))
-    np.testing.assert_allclose(points, [(-15, 25), (15, 25)], atol=0.5)
+def test_a_vessel_that_shows_twice_is_clicked_on_its_larger_section():
+    _, points = seen(veins=tube(-15, 25, 4) | tube(15, 25, 5))
+    np.testing.assert_allclose(points, [(15, 25)], atol=0.5)
 
 
 def test_a_duct_inside_its_gland_is_no_boundary_of_the_gland():
@@ -87,7 +87,7 @@ def test_landmarks_agree_with_independent_code(phantom):
     gaps = []
     for _ in range(8):
         view = scanner.random_pose(rng)
-        ours, theirs = scanner.landmarks(view), other.landmarks(view, every_piece=True)
+        ours, theirs = scanner.landmarks(view), other.landmarks(view)
         for name, point in zip(ours.structures, ours.points, strict=True):
             same = theirs.points[np.array(theirs.names) == name]
             gaps.append(np.linalg.norm(same - point, axis=1).min(initial=np.inf))

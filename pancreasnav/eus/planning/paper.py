@@ -6,7 +6,7 @@ import numpy as np
 
 from pancreasnav.eus.planning.charting import Chart
 from pancreasnav.eus.planning.promising import promised_pairs, promised_views
-from pancreasnav.eus.planning.racing import p90
+from pancreasnav.eus.planning.racing import p90, ranks_within
 from pancreasnav.eus.planning.results import Status
 from pancreasnav.eus.planning.search import Found
 from pancreasnav.eus.planning.simulator import PLANE, Simulator, vertices_of
@@ -15,7 +15,6 @@ from pancreasnav.eus.planning.trials import Trials
 from pancreasnav.eus.planning.variety import CLEARLY_DIFFERENT_MM, distinct, positions
 from pancreasnav.eus.registration.clicks import FEWEST_LANDMARKS
 from pancreasnav.eus.views.cutting import NOTHING
-from pancreasnav.eus.views.ranking import ranks_within
 
 _VERTICES_A_TASK = 40
 _PAIR_TRIES, _PAIRS_A_VERTEX = 100, 2

@@ -26,6 +26,14 @@ def tail(errors: np.ndarray) -> np.ndarray:
     return np.exp(np.log(np.sort(errors, axis=-1).clip(1e-3, FAILURE_MM)) @ (weights / weights.sum()))
 
 
+def ranks_within(groups: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Each candidate's place in its own group, from 0 for the lowest score."""
+    order = np.lexsort((scores, groups))
+    ranks = np.empty(len(order), int)
+    ranks[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    return ranks
+
+
 def race(
     draw: Draw, runners: np.ndarray, rounds: Sequence[tuple[int, Choice]]
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -83,6 +83,6 @@ def _glance(simulator: Simulator, vertices: np.ndarray, rng: np.random.Generator
     shown &= ~np.where(ignored == NOTHING, 0, 1 << ignored.clip(0)).astype(np.uint64)
     vessels = np.bitwise_count(shown & np.uint64((1 << np.flatnonzero(~simulator.cutter.is_organ)).sum()))
     richness = np.bitwise_count(shown) + vessels
-    # A vessel can show twice, so two structures may be enough.
+    # A glance can miss a narrow duct, so a vessel and one other structure earn a closer look.
     kept = reachable & (richness >= FEWEST_LANDMARKS)
     return aims[kept][:, None], richness[kept]

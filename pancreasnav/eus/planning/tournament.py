@@ -6,13 +6,12 @@ from functools import partial
 import numpy as np
 from scipy.spatial import KDTree
 
-from pancreasnav.eus.planning.racing import race, tail
+from pancreasnav.eus.planning.racing import race, ranks_within, tail
 from pancreasnav.eus.planning.results import Status
 from pancreasnav.eus.planning.simulator import TARGET, vertices_of
 from pancreasnav.eus.planning.trials import Trials
 from pancreasnav.eus.planning.variety import CLEARLY_DIFFERENT_MM, distinct, positions
 from pancreasnav.eus.registration.clicks import FEWEST_LANDMARKS
-from pancreasnav.eus.views.ranking import ranks_within
 
 _NUDGE_DEGREES, _NEIGHBOURS = 10.0, 7
 _NUDGES_EACH, _NUDGE_ESTIMATES, _NUDGES_KEPT = 40, 12, 5

@@ -11,14 +11,12 @@ from pancreasnav.eus.frame import Frame
 from pancreasnav.eus.views.labels import LabelVolume
 from pancreasnav.eus.views.pieces import OUTSIDE, Pieces
 from pancreasnav.eus.views.probe import Probe
-from pancreasnav.eus.views.ranking import ranks_within
 from pancreasnav.eus.views.wall import Wall
 
 MOST_LANDMARKS = 12
 NOTHING = -1
 
 _SMALLEST_MM2 = 5.0
-_MOST_SECTIONS = 2  # of one vessel; more are mostly the steps of thick slices
 _ORGAN_NOISE_MM = 2.0
 _BEYOND_DEPTH_MM = 20.0  # a hand's miss, and tissue's motion
 _PIXELS_AT_ONCE = 2_000_000
@@ -57,7 +55,7 @@ class Cutter:
         self._cuts = [(index, cut) for index, part in enumerate(structures) for cut in part.cuts]
 
     def cut(self, poses: np.ndarray, ignored: Any = NOTHING, pixel_mm: float = 1.0) -> Landmarks:
-        """The landmarks at poses (..., 4, 4), largest first, without each view's `ignored` structure."""
+        """At poses (..., 4, 4), a landmark on the largest section of each structure but the `ignored`."""
         shape, flat = poses.shape[:-2], poses.reshape(-1, 4, 4)
         ignored = np.broadcast_to(ignored, shape).reshape(-1)
         pixels = self.probe.pixels(pixel_mm)
@@ -98,8 +96,7 @@ class Cutter:
         order = np.lexsort((-pieces.area, views))
         order = order[pieces.area[order] * pixel_mm**2 >= _SMALLEST_MM2]
         is_organ, wanted = self.is_organ[structures], np.zeros(pieces.count, bool)
-        ranks = ranks_within((views * len(self.names) + structures)[order], -pieces.area[order])
-        order = order[ranks < np.where(is_organ[order], 1, _MOST_SECTIONS)]
+        order = order[np.sort(np.unique((views * len(self.names) + structures)[order], return_index=True)[1])]
         wanted[order] = is_organ[order]
 
         edge, owners = pieces.boundaries(wanted)
