@@ -60,7 +60,7 @@ def read_day(
     walls = {pair.name: planned.wall(pair) for pair in chosen}
     screened = screen(walls, {pair.name: pair.outline for pair in chosen})
     pairs = {pair.name: pair for pair in chosen if pair.name in screened.fits}
-    copies = find_copies(planning, daily, list(pairs.values()), walls, screened, registration)
+    copies = find_copies(planning, daily, list(pairs.values()), walls, screened.fits, registration)
     faults = screened.set_aside | dict.fromkeys(
         copies.rejected, "is an unedited copy of the planning contour"
     )

@@ -11,39 +11,41 @@ class Tissue:
     """Typical values from one day to the next. Lengths are standard deviations along each axis.
 
     `mobility` is its breathing amplitude as a share of the duodenum's, and `softness` its share in the
-    deformation of the tissue round it. `slide_mm` is motion of its own, and `reshape_mm` the filling and
-    contouring that move its outline but not its neighbours. After its own rigid fit, an outline further
-    than `stranger_mm` (RMS) from the planned one is not the same organ.
+    deformation of the tissue round it. `slide_mm` is motion of its own. `reshape_mm` is the filling and
+    contouring, in bulges `bulge_mm` wide, that move its outline but not its neighbours. `wander_mm` is
+    the motion to expect of it as a target, however calm its neighbours are. After its own rigid fit, an
+    outline further than `stranger_mm` (RMS) from the planned one is not the same organ.
     """
 
     mobility: float
-    softness: float
-    slide_mm: float
-    reshape_mm: float
-    stranger_mm: float
+    softness: float = 1.0
+    slide_mm: float = 1.0
+    reshape_mm: float = 0.7
+    bulge_mm: float = 16.0
+    wander_mm: float = 0.8
+    stranger_mm: float = 8.0
 
 
-_SKELETON = Tissue(0.0, 0.1, 0.4, 0.6, 4.0)
-_GUT = Tissue(1.0, 1.0, 2.5, 1.5, 12.0)
-_BOWEL = Tissue(0.8, 1.0, 5.0, 4.0, 25.0)
-_VEIN = Tissue(0.85, 1.0, 1.0, 0.7, 8.0)
-_ARTERY = Tissue(0.35, 0.7, 1.0, 0.7, 8.0)
-_GLAND = Tissue(0.75, 1.0, 1.0, 0.7, 6.0)
-_LUNG = Tissue(0.8, 0.5, 6.0, 3.0, np.inf)
-_UNKNOWN = Tissue(0.6, 1.0, 3.0, 1.5, 15.0)
+_SKELETON = Tissue(0.0, softness=0.1, slide_mm=0.4, stranger_mm=4.0)
+_GUT = Tissue(1.0, slide_mm=3.0, reshape_mm=2.5, bulge_mm=30.0, wander_mm=6.0, stranger_mm=13.0)
+_BOWEL = Tissue(0.8, slide_mm=8.0, reshape_mm=6.0, bulge_mm=30.0, wander_mm=10.0, stranger_mm=25.0)
+_LUNG = Tissue(0.8, 0.5, slide_mm=6.0, reshape_mm=3.0, bulge_mm=40.0, wander_mm=4.0, stranger_mm=np.inf)
+_VEIN = Tissue(0.85)
+_ARTERY = Tissue(0.35, softness=0.7)
+_GLAND = Tissue(0.75, stranger_mm=6.0)
+_UNKNOWN = Tissue(0.6, slide_mm=3.0, reshape_mm=1.5, wander_mm=2.0, stranger_mm=15.0)
 
 _TISSUES = {
-    "liver": Tissue(1.19, 1.0, 1.7, 0.8, 5.5),
-    "spleen": Tissue(1.15, 1.0, 2.0, 0.8, 4.0),
-    "gallbladder": Tissue(1.1, 1.0, 2.0, 1.5, 8.0),
-    "duodenum": Tissue(1.0, 1.0, 1.5, 1.2, 7.0),
-    "aorta": Tissue(0.1, 0.3, 0.6, 0.6, 5.0),
-    "inferior_vena_cava": Tissue(0.5, 0.7, 1.2, 1.0, 6.0),
-    "esophagus": Tissue(0.5, 0.7, 1.5, 1.0, 8.0),
-    "gtv": Tissue(0.75, 1.0, 1.0, 0.3, 6.0),
+    "liver": Tissue(1.19, slide_mm=1.7, stranger_mm=5.5),
+    "spleen": Tissue(1.2, slide_mm=2.0, stranger_mm=4.0),
+    "kidney_left": Tissue(1.12, slide_mm=2.0, stranger_mm=3.0),
+    "kidney_right": Tissue(1.35, slide_mm=2.0, stranger_mm=3.0),
+    "gallbladder": Tissue(1.1, slide_mm=2.0, reshape_mm=1.5, wander_mm=2.0),
+    "duodenum": Tissue(1.0, slide_mm=1.5, reshape_mm=1.2, wander_mm=2.0, stranger_mm=7.0),
+    "aorta": Tissue(0.1, softness=0.3, slide_mm=0.6, stranger_mm=5.0),
+    "gtv": Tissue(0.75, reshape_mm=0.3, wander_mm=0.3, stranger_mm=6.0),
     "spinal_cord": _SKELETON,
-    "kidney_left": Tissue(1.12, 1.0, 2.0, 0.7, 3.0),
-    "kidney_right": Tissue(1.35, 1.0, 2.0, 0.7, 3.0),
+    **dict.fromkeys(("inferior_vena_cava", "esophagus"), Tissue(0.5, 0.7, slide_mm=1.3, reshape_mm=1.0)),
     **dict.fromkeys(("stomach", "stomach_and_duodenum"), _GUT),
     **dict.fromkeys(("small_bowel", "colon"), _BOWEL),
     **dict.fromkeys(("pancreas", "adrenal_gland_left", "adrenal_gland_right"), _GLAND),

@@ -10,6 +10,7 @@ from pancreasnav.geometry.rigid import transform_points
 from pancreasnav.motion.evidence.alignment import Outlines
 from pancreasnav.motion.evidence.planned import Planned
 from pancreasnav.motion.evidence.screening import Screened
+from pancreasnav.motion.evidence.tissue import tissue_of
 from pancreasnav.motion.evidence.walls import Wall
 from pancreasnav.motion.prediction.field import Field, fit_field
 from pancreasnav.motion.prediction.patterns import PublishedPattern, SampledPattern
@@ -19,7 +20,7 @@ CONFIDENCE = 0.9
 _PATCHES = 800
 _ALONE_MM, _BESIDE_OTHERS_MM = 6.0, 2.0
 _DRAWS = 4000
-_LEAST_UNSEEN_MM = 0.3
+_LEAST_SCALES = {1: 1.5, 2: 0.6, 3: 0.15}  # so few structures cannot show that a day was calm
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,16 +71,17 @@ def estimate_target(
     screened: Screened,
     patterns: Sequence[Pattern],
     skeleton: tuple[np.ndarray, float] | None = None,
-    least_scale: float = 0.0,
+    may_be_copies: bool = False,
 ) -> Estimate:
     """`skeleton` is the clinic's match on bone with its error, if that is to be believed."""
     common, setup_mm = skeleton or (screened.alignment.pose, None)
     patches = planned.patches({name: walls[name] for name in outlines}, _PATCHES)
-    field = fit_field(patches, outlines, patterns, common, screened.own_poses, setup_mm)
+    least_scale = max(_LEAST_SCALES.get(len(outlines), 0.0), float(may_be_copies))
+    field = fit_field(patches, outlines, patterns, common, screened.own_poses, setup_mm, least_scale)
     places = field.places(planned.target.name, planned.nodes)
     if planned.lies_in_pancreas:
         places = places._replace(owners=np.full(len(planned.nodes), "pancreas"))
-    covariance = field.covariance(places) + _unseen(planned, field, least_scale)
+    covariance = field.covariance(places) + _unseen(planned, field)
     turn = np.kron(np.eye(len(planned.nodes)), field.pose[:3, :3])
     estimate = Estimate(field.positions(places), turn @ covariance @ turn.T, field)
     if skeleton is not None:
@@ -88,11 +90,11 @@ def estimate_target(
     return estimate.widened(transform_points(rivals, estimate.positions))
 
 
-def _unseen(planned: Planned, field: Field, least_scale: float) -> np.ndarray:
+def _unseen(planned: Planned, field: Field) -> np.ndarray:
     """The covariance of the target's own motion: as unruly as its neighbours were today."""
     name, nodes, normals = planned.target.name, planned.nodes, planned.normals
     scales = field.scales
-    today = max(np.exp(np.log(list(scales.slide.values())).mean()), scales.shared.mean(), least_scale)
-    sliding = np.kron(today * slide_kernel(name, nodes, nodes) + _LEAST_UNSEEN_MM**2, np.eye(3))
+    today = max(np.exp(np.log(list(scales.slide.values())).mean()), scales.shared.mean())
+    sliding = np.kron(today * slide_kernel(name, nodes, nodes) + tissue_of(name).wander_mm ** 2, np.eye(3))
     reshaping = np.einsum("ab,ai,bj->aibj", reshape_kernel(name, nodes), normals, normals)
-    return sliding + np.sqrt(max(today, 0.5)) * reshaping.reshape(sliding.shape)
+    return sliding + max(today, 1.0) * reshaping.reshape(sliding.shape)

@@ -92,6 +92,7 @@ def fit_field(
     common: np.ndarray,
     own_poses: Mapping[str, np.ndarray],
     setup_mm: float | None = None,
+    least_scale: float = 0.0,
     rounds: int = 5,
 ) -> Field:
     """Alternate between matching the outlines to the moved walls and solving for the motion.
@@ -102,7 +103,7 @@ def fit_field(
     places = Places.of(patches.centres, patches.owners, patterns)
     pivot, spread = patches.centres.mean(axis=0), _FREE_SHIFT_MM if setup_mm is None else setup_mm
     rigid = _rigid_modes(places.points, pivot, spread)
-    process = Process(places, rigid)
+    process = Process(places, rigid, least_scale)
     counts = {name: _POINTS_A_PATCH * np.count_nonzero(patches.owners == name) for name in patches.walls}
     points = {name: thinned(outlines[name], count) for name, count in counts.items() if name in outlines}
     guesses = {name: transform_points(own_poses[name], own) for name, own in points.items()}

@@ -140,10 +140,8 @@ def _estimate(planned: Planned, day: Day, patterns: list[Pattern], settings: Pre
         skeleton = day.registration, settings.setup_mm
 
     def fitted(day: Day) -> Estimate:
-        # Contours that may be copies say nothing of how calm the day was.
-        least_scale = 1.0 if day.suspect else 0.0
         return estimate_target(
-            planned, day.walls, day.outlines, day.screened, patterns, skeleton, least_scale
+            planned, day.walls, day.outlines, day.screened, patterns, skeleton, bool(day.suspect)
         )
 
     estimate = fitted(day)

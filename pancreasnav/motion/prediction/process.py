@@ -19,7 +19,6 @@ Pattern = Callable[[str, np.ndarray], np.ndarray]
 
 _SHARED = ((2.0, 90.0), (1.0, 30.0))  # typical size and reach, in millimetres
 _SLIDE_REACH_MM = 110.0
-_RESHAPE_REACH_MM = 16.0
 # Spreads of the log variances of patterns, shared deformation, sliding and reshaping: what they have in
 # common on one day, what the parts of one kind have in common, and what each part has to itself.
 _DAY_SPREADS = np.array([1.0, 1.5, 1.5, 0.0])
@@ -77,7 +76,8 @@ def slide_kernel(name: str, first: np.ndarray, second: np.ndarray) -> np.ndarray
 
 def reshape_kernel(name: str, points: np.ndarray) -> np.ndarray:
     """For displacement along the normal: a generous or tight outline all round, and local bulges."""
-    return tissue_of(name).reshape_mm ** 2 * (0.3 + 0.7 * matern(cdist(points, points), _RESHAPE_REACH_MM))
+    tissue = tissue_of(name)
+    return tissue.reshape_mm**2 * (0.3 + 0.7 * matern(cdist(points, points), tissue.bulge_mm))
 
 
 def matern(distances: np.ndarray, reach: float) -> np.ndarray:
@@ -86,9 +86,12 @@ def matern(distances: np.ndarray, reach: float) -> np.ndarray:
 
 
 class Process:
-    """The prior over the patches. `rigid` (n, 3, 6) are the modes of the whole patient's motion."""
+    """The prior over the patches. `rigid` (n, 3, 6) are the modes of the whole patient's motion.
 
-    def __init__(self, places: Places, rigid: np.ndarray) -> None:
+    No evidence takes the scale of a motion below `least_scale`.
+    """
+
+    def __init__(self, places: Places, rigid: np.ndarray, least_scale: float) -> None:
         self.places, self._rigid = places, rigid
         self.names = list(dict.fromkeys(places.owners.tolist()))
         self._shared = shared_kernels(places, places)
@@ -103,6 +106,7 @@ class Process:
         spread += np.outer(_DAY_SPREADS[kinds], _DAY_SPREADS[kinds])
         self._precision = np.linalg.inv(spread)
         self._logs = np.zeros(len(kinds))
+        self._least = np.log(np.where(kinds < 3, least_scale, 0.0) + 1e-3)
 
     @property
     def scales(self) -> Scales:
@@ -148,7 +152,7 @@ class Process:
         slope = (fitted @ weights - expected) / 2
         curvature = fitted @ inverse @ fitted.T / 2 + np.diag(np.maximum(-slope, 0) / 2) + self._precision
         step = np.linalg.solve(curvature, slope - self._precision @ self._logs)
-        self._logs = np.clip(self._logs + np.clip(step, -2, 2), -7, 6)
+        self._logs = np.clip(self._logs + np.clip(step, -2, 2), self._least, 6)
 
 
 def _inverse(covariance: np.ndarray) -> np.ndarray:
