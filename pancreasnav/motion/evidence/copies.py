@@ -26,7 +26,7 @@ _LEAST_MOVE_MM = 2.0
 
 
 class Copies(NamedTuple):
-    """`rejected` are no evidence. `suspect` were moved rigidly: by the couch, by hand, or by a registration."""
+    """`rejected` are no evidence. `suspect` were moved rigidly: by the couch, a hand or a registration."""
 
     rejected: list[str]
     suspect: list[str]

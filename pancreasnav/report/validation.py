@@ -1,0 +1,106 @@
+"""A validation's report, with its tables as CSV files. Patients appear by number only."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from pancreasnav.anatomy.vocabulary import label_of
+from pancreasnav.io.tables import write_csv
+from pancreasnav.motion import METHODS, Validation
+from pancreasnav.motion.tabular import Curves, Table
+from pancreasnav.motion.validation.result import DICE, HD, MD, MEASURES
+from pancreasnav.report.page import Page, new_figure
+
+
+def write_validation_report(folder: Path, result: Validation) -> Path:
+    """Writes `report.html` and one CSV file a table into an existing folder, and returns the report."""
+    page = Page(f"Validation of {label_of(result.settings.target)} prediction")
+    add_validation(page, result)
+    page.save(folder / "report.html")
+    for name, table in result.tables().items():
+        write_csv(folder / f"{name}.csv", table.columns, table.rows)
+    return folder / "report.html"
+
+
+def add_validation(page: Page, result: Validation) -> None:
+    tables, curves, paper = result.tables(), result.curves(), result.settings.paper
+    for caution in result.cautions:
+        page.caution(caution)
+    page.facts(
+        {
+            "Patients": len(result.patients),
+            "Phases": f"{len(result.fractions)}, besides the reference phase",
+            "Organs": ", ".join(map(label_of, result.organs)),
+            "The paper's configuration": f"{', '.join(map(label_of, result.paper_organs))}; {paper.points} "
+            f"points; β = {paper.beta:g}; λ {f'= {paper.ridge:g}' if paper.ridge else 'chosen inside each fold'}",
+        }
+    )
+    _add_table(page, tables["methods"], 2)
+    page.paragraph(
+        "The default sees only the organs' outlines, and does not assume that the couch stood still. Every "
+        "other method but rigid alignment does. The paper's methods and the cohort's mean are also told the "
+        "phase, and the paper's methods the organs' point correspondence."
+    )
+    page.figure(_curves_figure([curves[key] for key in ("md", "hd", "dice")]), "The mean over the patients.")
+    page.heading("The paper's experiments")
+    page.figure(
+        _beta_figure(result), f"The patients at phase {result.sweep_fraction:.0%}, from all the organs."
+    )
+    _add_table(page, tables["anova"], 3, decimals=3)
+    page.heading(tables["points"].title, 3)
+    page.figure(_curves_figure([curves["points"]]), f"The mean of {result.settings.trials} random draws.")
+    page.heading(tables["subsets"].title, 3)
+    page.figure(_subsets_figure(tables["subsets"]), "The median over the patients, best first.")
+
+
+def _add_table(page: Page, table: Table, level: int, decimals: int = 2) -> None:
+    page.heading(table.title, level)
+    page.table(table.columns, table.rows, decimals)
+
+
+def _curves_figure(panels: list[Curves]) -> Figure:
+    figure = new_figure(min(9.5, 6.0 * len(panels)), 4.0)
+    for axes, curves in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+        for index, (label, values) in enumerate(curves.series.items()):
+            axes.plot(curves.x, values, ".-", label=label, linewidth=1.2 if index else 2.4, zorder=-index)
+        axes.set(xlabel=curves.x_label, ylabel=curves.y_label)
+    _add_legend(figure, axes)
+    return figure
+
+
+def _beta_figure(result: Validation) -> Figure:
+    figure, places = new_figure(height=3.6), np.arange(len(result.settings.betas))
+    for axes, measure in zip(figure.subplots(1, 3), (MD, HD, DICE), strict=True):
+        for index, (method, scores) in enumerate(result.by_beta.items()):
+            axes.boxplot(
+                scores[..., measure].T,
+                positions=places + 0.36 * index - 0.18,
+                widths=0.3,
+                patch_artist=True,
+                label=METHODS[method],
+                boxprops={"facecolor": f"C{index}"},
+                medianprops={"color": "black"},
+                flierprops={"markersize": 3},
+            )
+        axes.set_xticks(places, [f"{beta:g}" for beta in result.settings.betas], fontsize=8)
+        axes.set(xlabel="β", ylabel=MEASURES[measure])
+    _add_legend(figure, axes)
+    return figure
+
+
+def _subsets_figure(table: Table) -> Figure:
+    figure = new_figure(height=0.8 + 0.2 * len(table.rows))
+    axes = figure.subplots()
+    labels = [str(row[0]).replace("$", r"\$") for row in table.rows]
+    axes.bar_label(
+        axes.barh(labels, np.array([row[1] for row in table.rows])), fmt="%.1f", fontsize=8, padding=2
+    )
+    axes.set(xlabel=table.columns[1], ylim=(len(labels) - 0.4, -0.6))
+    axes.tick_params(axis="y", labelsize=8)
+    return figure
+
+
+def _add_legend(figure: Figure, axes: Axes) -> None:
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
