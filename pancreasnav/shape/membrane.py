@@ -10,11 +10,14 @@ from pancreasnav.geometry.surface import Surface
 from pancreasnav.shape.mesh import Connections
 from pancreasnav.shape.pairing import Pairing, Pairs
 from pancreasnav.shape.unfolding import unfold
+from pancreasnav.shape.creases import opened
 
 _TENSIONS = (0.1, 30.0)
 _TENSION_GAIN = 0.5
 _WEB_CROWDING, _WEB_TENSION = 20.0, 10.0
 _FAR = 1.0
+_EASING = (6, 12)
+_ASTRAY = 30.0
 _SPANNING_SHARE = 0.25
 _FLOW_DAMPING = 0.02
 _SETTLING_PULL, _SETTLING_OWN_SHARE = 8.0, 0.3
@@ -29,21 +32,19 @@ class Membrane:
         self.template, self.connections = template, Connections(template)
 
     def flow(
-        self, mesh: Surface, tension: np.ndarray, pairing: Pairing, pulls: Iterable[float]
+        self, mesh: Surface, tension: np.ndarray, steps: Iterable[tuple[Pairing, float]]
     ) -> tuple[Surface, np.ndarray]:
         """Let the vertices slide to where the target's points crowd, one step for each pull of the target.
 
         A part that the mesh has not reached piles its points on the nearest triangles. Their tension
         rises, which draws in the vertices to cover it.
         """
-        connections, share = self.connections, len(mesh.vertices) / len(pairing.points)
-        cotangents, spacing = (
-            connections.cotangents(self.template),
-            pairing.target.surface.area / len(tension),
-        )
-        for pull in pulls:
+        connections = self.connections
+        cotangents = connections.cotangents(self.template)
+        for pairing, pull in steps:
+            share, spacing = len(tension) / len(pairing.points), pairing.target.surface.area / len(tension)
             own, theirs = pairing.from_vertices(mesh), pairing.from_target(mesh)
-            spanning = self._longest(mesh)
+            spanning = self._suspects(mesh, own)
             spans = pairing.from_centres(mesh, spanning)
             webs = np.zeros(len(mesh.triangles))
             webs[spanning] = np.minimum(spans.seen * spans.misfits**2 / spacing, 4)
@@ -59,7 +60,7 @@ class Membrane:
             terms = [(pairs, pull * weight * (pairs.weights @ tension)) for pairs, weight in holds]
             force = -(laplacian @ mesh.vertices) * own.seen[:, None]
             step = _solve(laplacian, force, terms, _FLOW_DAMPING * tension)
-            mesh = unfold(mesh.with_vertices(mesh.vertices + step), connections, rounds=1)
+            mesh = opened(mesh.with_vertices(mesh.vertices + step), connections, _EASING[0])
         return mesh, tension
 
     def settle(self, mesh: Surface, pairing: Pairing, steps: int, damping: float) -> Surface:
@@ -68,7 +69,7 @@ class Membrane:
         laplacian = self.connections.laplacian(np.full(mesh.triangles.shape, _EVEN_COTANGENT))
         for _ in range(steps):
             own, theirs = pairing.from_vertices(mesh), pairing.from_target(mesh, candidates=2)
-            spans = pairing.from_centres(mesh, self._longest(mesh))
+            spans = pairing.from_centres(mesh, self._suspects(mesh, own))
             holds = [(own, _SETTLING_OWN_SHARE, 1), (theirs, share, 1), (spans, 1.0, 0)]
             terms = [
                 (pairs, _SETTLING_PULL * weight * (least + np.minimum(np.abs(pairs.misfits), 3)))
@@ -77,13 +78,15 @@ class Membrane:
             step = _solve(
                 laplacian, np.zeros_like(mesh.vertices), terms, np.full(len(mesh.vertices), damping)
             )
-            mesh = unfold(mesh.with_vertices(mesh.vertices + step), self.connections, rounds=2)
+            mesh = opened(mesh.with_vertices(mesh.vertices + step), self.connections, _EASING[1])
         return unfold(mesh, self.connections)
 
-    def _longest(self, mesh: Surface) -> np.ndarray:
+    def _suspects(self, mesh: Surface, own: Pairs) -> np.ndarray:
+        """The triangles most likely to leave the target: long ones, and those whose corners paired far off."""
         sides = (self.connections.sides @ mesh.vertices).reshape(-1, 9)
         count = int(_SPANNING_SHARE * len(sides))
-        return np.argpartition(np.einsum("nd,nd->n", sides, sides), -count)[-count:]
+        astray = self.connections.corners @ np.einsum("nd,nd->n", own.gaps, own.gaps)
+        return np.argpartition(np.einsum("nd,nd->n", sides, sides) + _ASTRAY * astray, -count)[-count:]
 
     def _tightened(self, tension: np.ndarray, crowding: np.ndarray, seen: np.ndarray) -> np.ndarray:
         averaging = self.connections.averaging

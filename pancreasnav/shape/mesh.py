@@ -52,6 +52,13 @@ class Connections:
         return np.array([self._starts[left], self._ends[left], *self.triangles.ravel()[[left, right]]])
 
     @cached_property
+    def hinges_at(self) -> sparse.csr_array:
+        """Vertices × hinges, with an entry where the vertex is one of the four."""
+        size = self.hinges.size
+        layout = (np.ones(size, bool), self.hinges.T.ravel(), np.arange(0, size + 1, 4))
+        return sparse.csc_array(layout, shape=(self.count, size // 4)).tocsr()
+
+    @cached_property
     def _shared_sides(self) -> np.ndarray:
         keys = np.minimum(self._starts, self._ends) * self.count + np.maximum(self._starts, self._ends)
         order = np.argsort(keys)
@@ -93,12 +100,12 @@ class Connections:
         areas = np.maximum(surface.triangle_areas[:, None], total / (4 * _LARGEST_COTANGENT) + 1e-12)
         return (total - 2 * squared) / (8 * areas)
 
-    def folded(self, surface: Surface, least_cosine: float = 0.0) -> np.ndarray:
+    def folded(self, surface: Surface) -> np.ndarray:
         """Whether each triangle's normal turns by more than a right angle from a neighbour's."""
         neighbours = self._shared_sides // 3
         first, second = (surface.triangle_normals.take(side, axis=0) for side in neighbours)
         folded = np.zeros(len(self.triangles), bool)
-        folded[neighbours[:, np.einsum("nd,nd->n", first, second) < least_cosine]] = True
+        folded[neighbours[:, np.einsum("nd,nd->n", first, second) < 0]] = True
         return folded
 
 

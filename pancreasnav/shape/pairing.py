@@ -1,6 +1,7 @@
 """The pairs of points that tie a mesh to its target, both ways."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -15,15 +16,19 @@ _SEARCH_SLACK = 0.5
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """Row i of `weights` gives a point of the mesh that should move by `misfits[i]` along `directions[i]`.
+    """Row i of `weights` gives a point of the mesh whose gap should close along its direction.
 
     A pair is not `seen` if either end lies on a cut.
     """
 
     weights: sparse.csr_array
+    gaps: np.ndarray
     directions: np.ndarray
-    misfits: np.ndarray
     seen: np.ndarray
+
+    @cached_property
+    def misfits(self) -> np.ndarray:
+        return np.einsum("nd,nd->n", self.gaps, self.directions)
 
 
 class Pairing:
@@ -38,9 +43,9 @@ class Pairing:
         keys = np.hstack([mesh.vertices, self.facing_mm * mesh.vertex_normals])
         nearest = self._tree.query(keys, eps=_SEARCH_SLACK)[1]
         normals = self.normals.take(nearest, axis=0)
-        misfits = np.einsum("nd,nd->n", self.points.take(nearest, axis=0) - mesh.vertices, normals)
+        gaps = self.points.take(nearest, axis=0) - mesh.vertices
         seen = ~(mesh.cut | self.target.beyond_cut(mesh.vertices))
-        return Pairs(sparse.eye_array(len(misfits), format="csr"), normals, misfits, seen)
+        return Pairs(sparse.eye_array(len(gaps), format="csr"), gaps, normals, seen)
 
     def from_centres(self, mesh: Surface, triangles: np.ndarray) -> Pairs:
         """A triangle can span a hollow although its corners all lie on the target."""
@@ -61,7 +66,7 @@ class Pairing:
         # Across a wide gap, the way to the point matters more than the plane that it lies in.
         side = np.copysign(1, np.einsum("nd,nd->n", gaps, normals))[:, None]
         directions = unit(self.facing_mm * normals + side * gaps)
-        return Pairs(weights, directions, np.einsum("nd,nd->n", gaps, directions), seen)
+        return Pairs(weights, gaps, directions, seen)
 
 
 def locate(

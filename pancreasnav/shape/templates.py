@@ -13,6 +13,7 @@ from pancreasnav.shape.mesh import Connections
 from pancreasnav.shape.remeshing import sphere_like
 
 FEWEST_VERTICES, MOST_VERTICES = 50, 50_000
+_MOST_VERTICES_AVERAGED = 1500
 
 
 def template(
@@ -28,8 +29,17 @@ def template(
     if vertices is not None and not FEWEST_VERTICES <= vertices <= MOST_VERTICES:
         raise InputError(f"A template has {FEWEST_VERTICES} to {MOST_VERTICES:,} vertices, not {vertices}.")
     cases = [stitched(checked(case, f"surface at index {index}")) for index, case in enumerate(given)]
+    # What a scan cut off is only guessed, so it joins the mean only if nothing else can.
+    cases = [case for case in cases if not case.cut.any()] or cases
     first = _most_typical(cases)
-    start = sphere_like(first, vertices or _vertex_count(first))
+    count = vertices or _vertex_count(first)
+    if len(cases) == 1 or count <= _MOST_VERTICES_AVERAGED:
+        return _mean(sphere_like(first, count), cases, method)
+    even = sphere_like(_mean(sphere_like(first, _MOST_VERTICES_AVERAGED), cases, method), count)
+    return unfold(even, Connections(even))
+
+
+def _mean(start: Surface, cases: list[Surface], method: str) -> Surface:
     fits = [match(start, case, method, same_organ=False) for case in cases]
     always_cut = np.all([fit.cut for fit in fits], axis=0)
     mean = Surface(np.mean([fit.vertices for fit in fits], axis=0), start.triangles, always_cut)

@@ -1,69 +1,85 @@
-"""Opening a mesh's creases by the least movement, until no triangle is folded."""
+"""Moving a few vertices a little, until no triangle is folded.
+
+Smoothing a fold away retracts thin lobes by millimetres, and gradient descent sticks in tangles.
+A random local search that leans ever harder on the folds that remain does neither.
+"""
 
 import numpy as np
+from scipy import sparse
 
 from pancreasnav.geometry.surface import Surface
 from pancreasnav.shape.mesh import Connections
 
-_SHARPEST, _AIM = np.radians(86), np.radians(74)
-_LARGEST_TURN = 0.8
-_STEPS_A_ROUND = 8
-_SMOOTHING_A_ROUND = 0.03
-_ROUNDS_A_RING = 12
+_LEAST_COSINE, _AIMED_COSINE = 0.02, 0.15
+_TRIAL_SIZES = np.append(0, np.geomspace(0.01, 0.35, 15))  # in vertex spacings
+_MOVING_COST = 0.2  # for one spacing, against 1 for a cosine that is 1 short
+_INSISTENCE = 1.07
+_SWEEPS, _ATTEMPTS = 150, 12
 
 
-def unfold(mesh: Surface, connections: Connections, rounds: int = 100) -> Surface:
-    """Creases are turned open about their edges. Where that is not enough, the mesh is tangled, and it is
-    smoothed ever more strongly and widely."""
-    vertices, hinges = mesh.vertices.copy(), connections.hinges
-    watched, failures = hinges, np.zeros(len(vertices))
-    for attempt in range(rounds):
-        stuck = np.zeros(len(vertices), bool)
-        stuck[watched[:, np.abs(_Hinges(vertices, watched).angles) > _SHARPEST]] = True
-        if not stuck.any():
+def unfold(mesh: Surface, connections: Connections) -> Surface:
+    for attempt in range(_ATTEMPTS):
+        mesh = _searched(mesh, connections)
+        folded = connections.folded(mesh)
+        if not folded.any():
             break
-        for _ in range(attempt // _ROUNDS_A_RING):
-            failures = np.maximum(failures, 0.7 * (connections.averaging @ failures))
-            stuck = connections.averaging @ stuck > 0
-        loose = np.flatnonzero(stuck & (failures > 0))
-        averaging, share = connections.averaging[loose], np.minimum(_SMOOTHING_A_ROUND * failures[loose], 1)
-        near = hinges[:, stuck[hinges].any(axis=0)]
-        for step in range(_STEPS_A_ROUND):
-            if step < _STEPS_A_ROUND / 2:
-                vertices[loose] += share[:, None] * (averaging @ vertices - vertices[loose])
-            _open(vertices, near)
-        failures += stuck
-        stuck[near] = True
-        watched = hinges[:, stuck[hinges].any(axis=0)]
-    return mesh.with_vertices(vertices)
+        tangle = connections.corners.T @ folded > 0
+        for _ in range(attempt):
+            tangle = connections.averaging @ tangle > 0
+        for _ in range((attempt + 1) ** 2):
+            smooth = connections.averaging @ mesh.vertices
+            mesh = mesh.with_vertices(np.where(tangle[:, None], smooth, mesh.vertices))
+    return mesh
 
 
-class _Hinges:
-    """Pairs of triangles that share an edge; `angles` between their normals are positive on a ridge."""
-
-    def __init__(self, vertices: np.ndarray, hinges: np.ndarray) -> None:
-        corners = vertices.take(hinges, axis=0)
-        self.edges, *self.wings = corners[1:] - corners[0]
-        self.normals = np.cross(self.edges, self.wings[0]), np.cross(self.wings[1], self.edges)
-        self.lengths = np.sqrt(_dot(self.edges, self.edges)) + 1e-12
-        self.angles = np.arctan2(-_dot(self.wings[1], self.normals[0]) * self.lengths, _dot(*self.normals))
-
-    def gradients(self) -> np.ndarray:
-        """Of the angles, for each of the four corners (4, k, 3)."""
-        tips = [-normal * (self.lengths / (_dot(normal, normal) + 1e-12))[:, None] for normal in self.normals]
-        along = [(_dot(wing, self.edges) / self.lengths**2)[:, None] for wing in self.wings]
-        end = -along[0] * tips[0] - along[1] * tips[1]
-        return np.array([-tips[0] - tips[1] - end, end, *tips])
-
-
-def _open(vertices: np.ndarray, hinges: np.ndarray) -> None:
-    state = _Hinges(vertices, hinges)
-    excess = (state.angles - state.angles.clip(-_AIM, _AIM)).clip(-_LARGEST_TURN, _LARGEST_TURN)
-    sharp = np.flatnonzero(excess)
-    gradients, corners = state.gradients()[:, sharp], hinges[:, sharp].ravel()
-    moves = gradients * (-excess[sharp] / (np.einsum("knd,knd->n", gradients, gradients) + 1e-12))[:, None]
-    np.add.at(vertices, corners, moves.reshape(-1, 3) / np.sqrt(np.bincount(corners)[corners, None]))
+def _searched(mesh: Surface, connections: Connections) -> Surface:
+    """Each sweep tries moves for vertices that share no hinge."""
+    rng, spacing = np.random.default_rng(0), np.sqrt(mesh.area / len(mesh.vertices))
+    start, hinges = mesh.vertices / spacing, connections.hinges
+    vertices, weights, watched = start.copy(), np.ones(hinges.shape[1]), np.arange(hinges.shape[1])
+    for _ in range(_SWEEPS):
+        folded = watched[_cosines(vertices.T[:, hinges[:, watched]]) < _LEAST_COSINE]
+        if not folded.size:
+            break
+        weights[folded] *= _INSISTENCE
+        chosen = _independent(np.unique(hinges[:, folded]), connections, rng)
+        around = connections.hinges_at[chosen]
+        moves = rng.normal(size=(len(_TRIAL_SIZES), len(chosen), 3)) * _TRIAL_SIZES[:, None, None]
+        inwards = connections.averaging[chosen] @ vertices - vertices[chosen]
+        moves[1::2] += inwards * rng.random(moves[1::2, :, :1].shape)
+        costs = _fold_costs(vertices, chosen, moves, hinges, around, weights)
+        costs += _MOVING_COST * np.sum((vertices[chosen] + moves - start[chosen]) ** 2, axis=2)
+        vertices[chosen] += moves[costs.argmin(axis=0), np.arange(len(chosen))]
+        watched = np.union1d(folded, around.indices)
+    return mesh.with_vertices(vertices * spacing)
 
 
-def _dot(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return np.einsum("nd,nd->n", left, right)
+def _independent(candidates: np.ndarray, connections: Connections, rng: np.random.Generator) -> np.ndarray:
+    """Those that draw the highest lot in all their hinges."""
+    lots, around = np.zeros(connections.count), connections.hinges_at[candidates]
+    lots[candidates] = rng.random(len(candidates))
+    highest = np.maximum.reduceat(lots[connections.hinges[:, around.indices]].max(axis=0), around.indptr[:-1])
+    return candidates[lots[candidates] >= highest]
+
+
+def _fold_costs(
+    vertices: np.ndarray,
+    chosen: np.ndarray,
+    moves: np.ndarray,
+    hinges: np.ndarray,
+    around: sparse.csr_array,
+    weights: np.ndarray,
+) -> np.ndarray:
+    """For each trial and chosen vertex, how far its hinges would fall short of the aim."""
+    owner, corners = np.arange(len(chosen)).repeat(np.diff(around.indptr)), hinges[:, around.indices]
+    moved = (corners == chosen[owner])[:, None] * moves.transpose(2, 0, 1)[:, None, :, owner]
+    shortfall = np.maximum(_AIMED_COSINE - _cosines(vertices.T[:, corners][:, :, None] + moved), 0)
+    return np.add.reduceat(weights[around.indices] * shortfall, around.indptr[:-1], axis=1)
+
+
+def _cosines(corners: np.ndarray) -> np.ndarray:
+    """Between the normals of each hinge's two triangles, from coordinates (3, 4, ...)."""
+    edge, left, right = (corners[:, index] - corners[:, 0] for index in (1, 2, 3))
+    pairs = ((edge, edge), (edge, left), (edge, right), (left, left), (right, right), (left, right))
+    ee, el, er, ll, rr, lr = (np.einsum("d...,d...->...", *pair) for pair in pairs)
+    return (el * er - ee * lr) / np.sqrt(np.maximum((ee * ll - el**2) * (ee * rr - er**2), 1e-24))

@@ -22,6 +22,7 @@ _NEAR_MM = 1.0  # below this misfit, the nearest point is the right one
 _VOXEL_ERROR_MM, _VOXEL_PATCH_MM2, _DRAWING_PATCH_MM2 = 0.25, 25.0, 1000.0
 # Each of these grows with the misfit, and so fades as the shapes come together.
 _FACING, _LENGTHWISE, _LOOSENING = 4.0, 80.0, 2.0
+_LOOSENING_IF_CUT = 0.0
 _POINT_PULL = 0.1
 
 
@@ -36,28 +37,32 @@ class Warp:
         self._basis, self._precision = breathing_prior(template.vertices, centres)
         self._area_a_pair = target.areas @ ~target.cut / (2 * count)
 
-    def within_patient(self) -> tuple[Surface, float]:
-        """The mesh moved as an organ moves, and the root mean square misfit that is left."""
+    def within_patient(self, hopeless_mm: float = np.inf) -> tuple[Surface, float]:
+        """The mesh moved as an organ moves, and the root mean square misfit that is left.
+
+        It gives up if the misfit is not on its way below `hopeless_mm`.
+        """
         mesh = self._placed(self.template)
         weights, misfit = np.zeros((3, self._basis.shape[1])), 5.0
-        for _ in range(_STEPS):
+        for count in range(_STEPS):
             vertex, point = self._pair(mesh, misfit, None)
             misfit, step = self._step(mesh, vertex, point, weights, looseness=None)
             weights += step
             mesh = mesh.with_vertices(mesh.vertices + self._basis @ step.T)
-            if np.abs(self._basis[self._own] @ step.T).mean() < _SETTLED_MM:
+            settled = np.abs(self._basis[self._own] @ step.T).mean() < _SETTLED_MM
+            if settled or misfit > hopeless_mm * (1 + 0.5 * max(_STEPS / 2 - count, 0)):
                 break
         return mesh, misfit
 
     def between_patients(self) -> Surface:
         """The mesh bent as far as it takes, with the organ's two ends going to their own."""
-        mesh, along = self.template, None
+        mesh, along, loosest = self.template, None, _LOOSENING_IF_CUT
         if self.target.is_nearly_whole:
             mesh = mesh.with_vertices(mesh.vertices * np.sqrt(self.target.surface.area / mesh.area))
-            along = self._lengthwise()
+            along, loosest = self._lengthwise(), _LOOSENING
         mesh = self._placed(mesh)
         weights, misfit = np.zeros((3, self._basis.shape[1])), 5.0
-        for looseness in np.minimum(np.arange(_STEPS) / (_STEPS / 2), 1) * _LOOSENING:
+        for looseness in np.minimum(np.arange(_STEPS) / (_STEPS / 2), 1) * loosest:
             vertex, point = self._pair(mesh, misfit, along)
             misfit, step = self._step(mesh, vertex, point, weights, looseness)
             weights += step
