@@ -13,6 +13,7 @@ from pancreasnav.io.files import check_grid_size, suffix_of
 from pancreasnav.io.image import read_grid
 from pancreasnav.io.voxels import nifti
 from pancreasnav.io.voxels.labelmap import SIMULATED
+from pancreasnav.io.voxels.lattice import own_voxels
 from pancreasnav.io.voxels.segnrrd import write_segments
 
 SUFFIXES = (".seg.nrrd", *nifti.SUFFIXES, ".dcm")
@@ -70,10 +71,10 @@ def _grid_around(anatomy: Anatomy) -> Grid:
 
 
 def _write_voxels(anatomy: Anatomy, path: Path, scan: Grid) -> list[str]:
-    masks = {name: structure.mask_on(scan) for name, structure in anatomy.items()}
+    masks = {name: own_voxels(each, scan) or each.mask_on(scan) for name, each in anatomy.items()}
     if lost := [name for name, mask in masks.items() if not mask.count]:
         raise InputError(f"{', '.join(lost)} would hold no voxel of this grid. Write on a finer image.")
-    grid = scan.window(np.vstack([scan.corners, *(_on_lattice(mask, scan) for mask in masks.values())]), 0)
+    grid = scan.window(np.vstack([scan.corners, *(mask.grid.corners for mask in masks.values())]), 0)
     check_grid_size(path.name, grid.shape)
     notes = []
     if grid.shape != tuple(scan.shape):
@@ -88,10 +89,6 @@ def _write_voxels(anatomy: Anatomy, path: Path, scan: Grid) -> list[str]:
         shares = ", ".join(f"{name} {volume:.3g} mL" for name, volume in lost_ml.items())
         notes.append(f"NIfTI holds one label a voxel, so smaller structures took from: {shares}.")
     return notes
-
-
-def _on_lattice(mask: Mask, scan: Grid) -> np.ndarray:
-    return scan.to_patient(np.rint(scan.to_index(mask.grid.corners)))
 
 
 def _flattened(masks: Mapping[str, Mask], grid: Grid) -> tuple[np.ndarray, dict[str, float]]:

@@ -89,7 +89,10 @@ def read_text(path: Path) -> str:
 
     with reading(path, "text", MOST_TEXT_BYTES):
         encodings = ["utf_8", "utf_16", "utf_32", "cp1252"]
-        decoded = from_bytes(path.read_bytes(), cp_isolation=encodings, threshold=1.0).best()
+        # With so small a sample only validity counts; a guess takes UTF-8's minus sign for three letters.
+        decoded = from_bytes(
+            path.read_bytes(), steps=1, chunk_size=1, threshold=np.inf, cp_isolation=encodings
+        ).best()
         if decoded is None:
             raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8.")
         return str(decoded).replace("\0", "")

@@ -5,7 +5,7 @@ from pydicom import Dataset
 from pydicom.dataset import FileMetaDataset
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, RTStructureSetStorage, generate_uid
 
-from Testing.library.io.files import LPS
+from pancreasnav.io.files import LPS_TO_RAS
 
 
 def item(**elements):
@@ -28,7 +28,7 @@ def save(dataset, path):
 def write_series(folder, grid, slices=None, values=None, frame=None):
     """A CT on these slices of the grid, which need not be whole numbers; returns the slices' datasets."""
     folder.mkdir(parents=True, exist_ok=True)
-    affine, spacing = LPS @ grid.affine, grid.spacing
+    affine, spacing = LPS_TO_RAS @ grid.affine, grid.spacing
     shared = {
         "SpecificCharacterSet": "ISO_IR 100",
         "PatientName": "Phantôme^Test",

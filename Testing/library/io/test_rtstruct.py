@@ -228,6 +228,17 @@ def test_a_surface_is_exported_beside_the_daily_contours(tmp_path, images_kept):
     assert back["GTV_predicted"].centroid == pytest.approx(surface.centroid, abs=0.2)
 
 
+def test_voxels_stored_in_another_order_than_the_images_are_exported_exactly(tmp_path):
+    write_series(tmp_path / "ct", GRID)
+    affine = (GRID.affine @ pose(np.diag([1, -1, 1]), (0, 35, 0)))[:, [2, 1, 0, 3]]
+    block = np.zeros(GRID.shape, bool)
+    block[5:9, 5:9, 5:9] = True
+    anatomy = anatomy_of(Grid(GRID.shape[::-1], affine), a=block[:, ::-1].T)
+    for name in ("rs.dcm", "a.seg.nrrd"):
+        assert pn.io.write_anatomy(anatomy, tmp_path / name, tmp_path / "ct") == []
+        assert np.array_equal(voxels_on(pn.read_anatomy(tmp_path / name)["a"]), block)
+
+
 def test_an_export_beyond_the_slices_says_so_and_keeps_the_volume(tmp_path):
     write_series(tmp_path / "ct", GRID, range(12))
     anatomy = anatomy_of(a=ellipsoid(GRID))

@@ -35,8 +35,9 @@ def assert_is_frame(frame):
         "label,l,p,s,defined\naorta,12.5,-30,0,1\nsplenic vein,-4,-8.25,0,1\nliver,0,0,0,0\n",
     ],
 )
-def test_a_table_reads_however_it_was_saved(tmp_path, text):
-    (tmp_path / "a.csv").write_text(text, "utf-16")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_table_reads_however_it_was_saved(tmp_path, text, encoding):
+    (tmp_path / "a.csv").write_text(text, encoding)
     assert_is_frame(*pn.io.read_frames(tmp_path / "a.csv"))
 
 

@@ -14,7 +14,7 @@ from pancreasnav import __version__
 from pancreasnav.anatomy import Anatomy, Structure
 from pancreasnav.anatomy.vocabulary import colour_of
 from pancreasnav.errors import InputError
-from pancreasnav.geometry import Grid, Mask
+from pancreasnav.geometry import Grid
 from pancreasnav.geometry.rigid import pose, transform_points
 from pancreasnav.io.dicom.contours import trace
 from pancreasnav.io.dicom.dataset import parsing
@@ -22,6 +22,7 @@ from pancreasnav.io.dicom.rtstruct import SIMULATED
 from pancreasnav.io.dicom.scan import Instance, Scan, read_scan
 from pancreasnav.io.files import LPS_TO_RAS
 from pancreasnav.io.identifiers import anonymous, is_from_dicom
+from pancreasnav.io.voxels.lattice import own_voxels, same_voxels
 
 _ALWAYS_COPIED = (
     "PatientName PatientID PatientBirthDate PatientSex StudyInstanceUID StudyDate StudyTime StudyID "
@@ -69,9 +70,9 @@ def _check_same_scan(anatomy: Anatomy, scan: Scan) -> list[str]:
             raise InputError(f"The structures were drawn on another series than these images. {remedy}")
         return []
     if anatomy.grid is not None and scan.imaged:
-        corners = scan.grid.to_index(anatomy.grid.corners)
-        if np.abs(corners - np.rint(corners)).max() < 0.05:
+        if same_voxels(scan.grid, anatomy.grid):
             return []
+        corners = scan.grid.to_index(anatomy.grid.corners)
         if (corners < -3).any() or (corners > np.add(scan.grid.shape, 2)).any():
             raise InputError(f"The segmentation's grid does not lie within these images. {remedy}")
     return ["Nothing confirms that the structures belong to these images. Check them in the planning system."]
@@ -80,11 +81,8 @@ def _check_same_scan(anatomy: Anatomy, scan: Scan) -> list[str]:
 def _contours(structure: Structure, scan: Scan) -> list[tuple[int, np.ndarray]]:
     """Each polygon in RAS with its slice. The scan's voxels keep their edges; other shapes get finer."""
     lattice = scan.grid
-    source = structure.source
-    if isinstance(source, Mask) and lattice.offset_of(source.grid) is not None:
-        mask = structure.mask
-    else:
-        mask = structure.mask_on(Grid((1, 1, 1), lattice.affine @ pose(np.diag([1 / _SUBPIXELS] * 2 + [1]))))
+    finer = Grid((1, 1, 1), lattice.affine @ pose(np.diag([1 / _SUBPIXELS, 1 / _SUBPIXELS, 1])))
+    mask = own_voxels(structure, lattice) or structure.mask_on(finer)
     first = round(lattice.to_index(mask.affine[:3, 3])[2])
     contours = []
     for depth in np.flatnonzero(mask.profiles[2]).tolist():

@@ -69,8 +69,8 @@ def read_voxels(reader: Any, path: Path) -> np.ndarray:
         size = math.prod(reader.GetSize()) * reader.GetNumberOfComponents() * value_bytes
         if size > _MOST_VOXEL_BYTES:
             raise InputError(
-                f"{path} claims {size / 2**30:.1f} GiB of voxels, and the limit is {_MOST_VOXEL_BYTES >> 30} GiB. "
-                "Crop it, or save it with one byte a voxel."
+                f"{path} claims {size / 2**30:.1f} GiB of voxels, and the limit is "
+                f"{_MOST_VOXEL_BYTES >> 30} GiB. Crop it, or save it with one byte a voxel."
             )
         check_voxels(path, size)
         return np.asarray(_Owned(reader.Execute()))

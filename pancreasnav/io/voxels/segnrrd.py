@@ -31,6 +31,8 @@ def read_segments(file: ItkFile) -> Contents:
     with reading(file.path, "a Slicer segmentation"):
         if int(fields.get("PancreasNav_Format", _FORMAT)) > _FORMAT:
             raise InputError(f"{file.path} was written by a newer PancreasNav. Upgrade to read it.")
+        if f"Segment{MOST_STRUCTURES}_ID" in fields:
+            raise InputError(f"{file.path} has more than {MOST_STRUCTURES} segments. Save only those needed.")
         layers = [runs_of(layer, _affine(file), file.path) for layer in file.layers()]
         segments = []
         for index in range(MOST_STRUCTURES):
