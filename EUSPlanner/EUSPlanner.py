@@ -4,8 +4,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import slicer
-from EUSPlannerLib.layout import register_layout
 from slicer.i18n import tr as _
 from slicer.i18n import translate
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule
@@ -30,7 +28,6 @@ class EUSPlanner(ScriptedLoadableModule):
             "<b>Practise</b> lets you try that on simulated frames. One button loads a sample. "
             "Research software, not a medical device."
         )
-        slicer.app.connect("startupCompleted()", register_layout)
 
 
 export_lazily(

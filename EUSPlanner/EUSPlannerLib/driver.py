@@ -1,5 +1,6 @@
 """Working the module with the mouse, as a user does: for the self-tests and the tutorial's screenshots."""
 
+from math import dist
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ import slicer
 from EUSPlannerLib.panels.clicking import ClickingPanel
 from pancreasnav.eus import Frame
 from pancreasnav.geometry.rigid import transform_points
-from pancreasnav.scene.widgets.module import SomePanel
 from pancreasnav.scene.selftest import click, press, settle
+from pancreasnav.scene.widgets.module import SomePanel
+
+_LEFT, _NONE = qt.Qt.LeftButton, qt.Qt.NoButton
 
 
 class Driver:
@@ -48,19 +51,43 @@ class Driver:
     def click_image(self, point: np.ndarray) -> None:
         click(self.screen.ultrasound.view.VTKWidget(), self.image_pixel(point))
 
+    def drag(self, start: np.ndarray, end: np.ndarray) -> None:
+        """Press on the ultrasound and move, without letting go."""
+        self._mouse(qt.QEvent.MouseMove, start, _NONE, _NONE)
+        self._mouse(qt.QEvent.MouseButtonPress, start, _LEFT, _LEFT)
+        self._mouse(qt.QEvent.MouseMove, end, _NONE, _LEFT)
+
+    def drop(self, point: np.ndarray) -> None:
+        self._mouse(qt.QEvent.MouseButtonRelease, point, _LEFT, _NONE)
+        settle()
+
+    def visible_wall(self, usable: bool) -> np.ndarray:
+        """A place of the map that faces the camera, is not a ranked view's, and has a usable view or none."""
+        stored = self.logic.stored
+        ranked = np.array([view.pose[:3, 3] for view in stored.plan.views])
+        chart = stored.plan.map
+        for point in chart.surface.vertices[np.isfinite(chart.p90_mm) == usable]:
+            seen = self.screen.patient.pick(*self._wall_pixel(point), stored.wall_nodes)
+            if seen and dist(seen, point) < 1 and np.linalg.norm(ranked - point, axis=1).min() > 5:
+                return point
+        raise AssertionError("No such place is in sight.")
+
     def click_wall(self, point: np.ndarray) -> None:
         view = self.screen.patient.view
-        renderer = view.renderWindow().GetRenderers().GetFirstRenderer()
-        renderer.SetWorldPoint(*point, 1)
-        renderer.WorldToDisplay()
-        click(view.VTKWidget(), _widget_pixel(view, renderer.GetDisplayPoint()))
+        click(view.VTKWidget(), _widget_pixel(view, self._wall_pixel(point)))
 
     def image_pixel(self, point: np.ndarray) -> Any:
         plane = self.screen.ultrasound
         return _widget_pixel(plane.view, transform_points(plane.to_screen(), np.append(point, 0.0)))
 
-    def mouse(self, kind: Any, point: np.ndarray, button: Any = qt.Qt.NoButton, held: Any = qt.Qt.NoButton) -> None:
-        """One event on the ultrasound, at a point of the image."""
+    def _wall_pixel(self, point: np.ndarray) -> tuple[int, int]:
+        renderer = self.screen.patient.view.renderWindow().GetRenderers().GetFirstRenderer()
+        renderer.SetWorldPoint(*point, 1)
+        renderer.WorldToDisplay()
+        x, y, _depth = renderer.GetDisplayPoint()
+        return round(x), round(y)
+
+    def _mouse(self, kind: Any, point: np.ndarray, button: Any, held: Any) -> None:
         event = qt.QMouseEvent(kind, qt.QPointF(self.image_pixel(point)), button, held, qt.Qt.NoModifier)
         qt.QApplication.sendEvent(self.screen.ultrasound.view.VTKWidget(), event)
 

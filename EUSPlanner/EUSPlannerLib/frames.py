@@ -12,8 +12,8 @@ from pancreasnav.errors import InputError
 from pancreasnav.eus import Frame
 from pancreasnav.eus.frame import checked_pose
 from pancreasnav.geometry.rigid import transform_points
-from pancreasnav.io.tracking import tracked_pose
-from pancreasnav.io.ultrasound import Calibration, UltrasoundImage
+from pancreasnav.io.ultrasound.picture import Calibration, UltrasoundImage
+from pancreasnav.io.ultrasound.tracking import tracked_pose
 from pancreasnav.scene.nodes.placement import to_vtk_matrix, volume_grid
 from pancreasnav.scene.nodes.results import Results
 

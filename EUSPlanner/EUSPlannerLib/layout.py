@@ -15,26 +15,39 @@ _KEPT_OUT = "EUSPlanner.KeptOut"
 
 
 def _view(node_class: str, name: str, label: str, group: int) -> str:
-    return f"""<view class="{node_class}" singletontag="{name}">
+    axial = '<property name="orientation" action="default">Axial</property>' if "Slice" in node_class else ""
+    return f"""<view class="{node_class}" singletontag="{name}">{axial}
         <property name="viewlabel" action="default">{label}</property>
         <property name="viewcolor" action="default">#8fa3b8</property>
         <property name="viewgroup" action="default">{group}</property></view>"""
 
 
 _DESCRIPTION = f"""<layout type="horizontal" split="true">
-    <item splitSize="520">{_view("vtkMRMLViewNode", PATIENT_VIEW, "3D", LAYOUT_ID)}</item>
-    <item splitSize="480"><layout type="vertical">
+    <item splitSize="570">{_view("vtkMRMLViewNode", PATIENT_VIEW, "3D", LAYOUT_ID)}</item>
+    <item splitSize="430"><layout type="vertical">
         <item>{_view("vtkMRMLSliceNode", ULTRASOUND_VIEW, "EUS", LAYOUT_ID + 1)}</item>
         <item>{_view("vtkMRMLSliceNode", CT_VIEW, "CT", LAYOUT_ID + 2)}</item>
     </layout></item></layout>"""
 
 
-def register_layout() -> None:
-    """Called at start-up, so that a saved scene finds its layout before the module is opened."""
-    if manager := slicer.app.layoutManager():
-        node = manager.layoutLogic().GetLayoutNode()
-        if not node.IsLayoutDescription(LAYOUT_ID):
-            node.AddLayoutDescription(LAYOUT_ID, _DESCRIPTION)
+def show() -> None:
+    """The layout and its views are left out of saved scenes, which must also open without this module."""
+    manager = slicer.app.layoutManager()
+    node = manager.layoutLogic().GetLayoutNode()
+    if not node.IsLayoutDescription(LAYOUT_ID):
+        node.AddLayoutDescription(LAYOUT_ID, _DESCRIPTION)
+    manager.setLayout(LAYOUT_ID)
+    node.SetSaveWithScene(False)
+    for each in slicer.mrmlScene.GetNodes():
+        if each.GetSingletonTag() in VIEW_IDS:
+            each.SetSaveWithScene(False)
+
+
+def leave_for(usual: int) -> None:
+    manager = slicer.app.layoutManager()
+    if is_shown():
+        manager.setLayout(usual)
+    manager.layoutLogic().GetLayoutNode().SetSaveWithScene(True)
 
 
 def is_shown() -> bool:

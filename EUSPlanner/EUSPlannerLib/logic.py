@@ -3,11 +3,12 @@
 import hashlib
 import json
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import slicer
 from slicer.i18n import tr as _
 
 from EUSPlannerLib import sources, tasks
@@ -30,9 +31,9 @@ from pancreasnav.anatomy.vocabulary import label_of
 from pancreasnav.errors import InputError
 from pancreasnav.eus.planning.describing import place
 from pancreasnav.scene.jobs.job import Job
-from pancreasnav.scene.widgets.module import ModuleLogic
 from pancreasnav.scene.nodes.reading import anatomy_of, fingerprint
 from pancreasnav.scene.samples import add_phantom
+from pancreasnav.scene.widgets.module import ModuleLogic
 
 _PRACTICE_LANDMARKS = 5
 
@@ -48,13 +49,12 @@ class EUSPlannerLogic(ModuleLogic):
         self.procedure = Session("EUS registration")
         self.practice = Session("EUS practice", _("Practice: "))
         self._prepared: dict[str, Patient] = {}
-        self._parameters: Any = None
+        for event in (slicer.mrmlScene.EndCloseEvent, slicer.mrmlScene.EndImportEvent):
+            slicer.mrmlScene.AddObserver(event, self._forget_scene, 1.0)
 
-    @property
+    @cached_property
     def parameters(self) -> Any:
-        if self._parameters is None or self._parameters.parameterNode.GetScene() is None:
-            self._parameters = self.getParameterNode()
-        return self._parameters
+        return self.getParameterNode()
 
     @property
     def patient(self) -> Patient | None:
@@ -148,7 +148,7 @@ class EUSPlannerLogic(ModuleLogic):
         assert session.outcome is not None
         return session.outcome.fit
 
-    def withdraw_stale(self) -> None:
+    def withdraw_stale(self, sparing: Session | None = None) -> None:
         """Remove transforms whose inputs have changed, and frames simulated for another patient or probe."""
         for session in (self.procedure, self.practice):
             try:
@@ -158,8 +158,13 @@ class EUSPlannerLogic(ModuleLogic):
                 is_stale = session.published not in (None, self._registration_inputs(session))
             except InputError:
                 is_stale = True
-            if is_stale:
+            if is_stale and session is not sparing:
                 session.publish(None)
+
+    def _forget_scene(self, *_event: object) -> None:
+        vars(self).pop("parameters", None)
+        self._prepared = {}
+        self.procedure.outcome = self.practice.outcome = None
 
     def _fit(self, anatomy: Anatomy, frames: list[SceneFrame], inputs: str) -> Outcome:
         parameters = self.parameters

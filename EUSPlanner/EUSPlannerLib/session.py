@@ -7,7 +7,6 @@ import slicer
 from slicer.i18n import tr as _
 
 from EUSPlannerLib.frames import FrameFacts, SceneFrame
-from EUSPlannerLib.layout import ULTRASOUND_VIEW, VIEW_IDS
 from EUSPlannerLib.light_box import LIGHT_BOX
 from EUSPlannerLib.outcome import Outcome
 from pancreasnav.geometry import Image
@@ -126,7 +125,8 @@ def _add_markups(name: str) -> Any:
     markups = add_node("vtkMRMLMarkupsFiducialNode", name)
     markups.CreateDefaultDisplayNodes()
     display = markups.GetDisplayNode()
-    display.SetViewNodeIDs([VIEW_IDS[ULTRASOUND_VIEW]])
+    display.SetVisibility3D(False)
+    display.SetVisibility(False)
     display.SetPointLabelsVisibility(False)
     display.SetGlyphType(slicer.vtkMRMLMarkupsDisplayNode.Sphere3D)
     display.SetGlyphScale(1.8)

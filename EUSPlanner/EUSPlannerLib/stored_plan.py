@@ -6,7 +6,6 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
-from EUSPlannerLib.layout import PATIENT_VIEW, VIEW_IDS
 from EUSPlannerLib.tasks import MappedPlan
 from pancreasnav.eus import Pair, Plan, Status, View
 from pancreasnav.io.plan_text import plan_from_json, plan_to_json
@@ -23,7 +22,7 @@ from pancreasnav.scene.nodes.writing import (
 )
 
 Choice = View | Pair
-BLANK_WALL = {"unusable": (0.62, 0.62, 0.64), "excluded": (0.36, 0.37, 0.41)}
+BLANK_WALL = {"unusable": (0.7, 0.7, 0.72), "excluded": (0.4, 0.41, 0.45)}
 _ARRAY = "P90 (mm)"
 
 
@@ -122,7 +121,6 @@ def _add_wall(made: MappedPlan) -> dict[str, Any]:
         if triangles.any():
             models[role] = add_model(made.wall.part(triangles), name, BLANK_WALL.get(role, (1, 1, 1)))
             display = models[role].GetDisplayNode()
-            display.SetViewNodeIDs([VIEW_IDS[PATIENT_VIEW]])
             display.SetAmbient(0.3)
             display.SetDiffuse(0.7)
     usable = parts["map"][1]
@@ -131,7 +129,9 @@ def _add_wall(made: MappedPlan) -> dict[str, Any]:
         _("P90 error at\nthe target (mm)") if chart.measure == "target" else _("P90 error on\nthe image (mm)")
     )
     legend = colour_by(models["map"], _ARRAY, chart.colour_range, title, _add_scale().GetID(), cells=True)
-    legend.SetViewNodeIDs([VIEW_IDS[PATIENT_VIEW]])
+    legend.SetPosition(0.02, 0.04)
+    legend.SetSize(0.05, 0.3)
+    legend.GetLabelTextProperty().SetFontFamilyToArial()
     return models
 
 

@@ -2,12 +2,16 @@
 
 from typing import Any
 
+import slicer
+
 from EUSPlannerLib.display.screen import Screen
 from EUSPlannerLib.logic import EUSPlannerLogic
+from EUSPlannerLib.panels.clicking import ClickingPanel
 from EUSPlannerLib.panels.patient import PatientPanel
 from EUSPlannerLib.panels.plan import PlanPanel
 from EUSPlannerLib.panels.practise import PractisePanel
 from EUSPlannerLib.panels.register import RegisterPanel
+from EUSPlannerLib.session import Session
 from pancreasnav.scene.widgets.module import ModuleWidget
 
 
@@ -20,6 +24,18 @@ class EUSPlannerWidget(ModuleWidget):
         super().__init__(parent)
         self.screen = Screen()
 
+    @property
+    def live_session(self) -> Session | None:
+        """The one whose panel is shown, and registers it anew at every change."""
+        panel = self.panels[self.tabs.currentIndex]
+        return panel.session if isinstance(panel, ClickingPanel) else None
+
+    def setup(self) -> None:
+        super().setup()
+        scene = slicer.mrmlScene
+        for event in (scene.StartCloseEvent, scene.StartImportEvent):
+            self.addObserver(scene, event, self._give_views_back)
+
     def exit(self) -> None:
         super().exit()
         self.screen.close()
@@ -27,3 +43,6 @@ class EUSPlannerWidget(ModuleWidget):
     def cleanup(self) -> None:
         super().cleanup()
         self.screen.remove()
+
+    def _give_views_back(self, *_event: object) -> None:
+        self.screen.close()

@@ -11,7 +11,7 @@ from pancreasnav.geometry import Surface
 from pancreasnav.geometry.polydata import to_polydata
 from pancreasnav.geometry.rigid import transform_points
 
-_FONT_SIZE = 14
+_FONT_SIZE = 13
 _PLACES = [(side, rise) for rise in (0.4, -1.4, 1.4, -2.4, 2.4) for side in (1, -1)]
 
 
@@ -72,6 +72,7 @@ class Canvas:
         text = vtk.vtkTextActor()
         style = text.GetTextProperty()
         style.SetFontSize(_FONT_SIZE)
+        style.BoldOn()
         style.SetBackgroundColor(0, 0, 0)
         style.SetBackgroundOpacity(0.6)
         self._renderer.AddViewProp(text)

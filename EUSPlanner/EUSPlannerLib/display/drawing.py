@@ -64,7 +64,10 @@ def sector(probe: Probe) -> Drawing:
     depths = np.arange(10, probe.depth_mm + 1, 10)
     ticks = depths[:, None] * along
     drawing.strokes.append((np.stack([ticks, ticks + outwards], axis=1), GREY))
-    drawing.labels.append(Label(ticks[-1] + 4 * outwards, _("{:.0f} mm").format(depths[-1]), GREY, True))
+    middle = len(ticks) // 2
+    drawing.labels.append(
+        Label(ticks[middle] + 5 * outwards, _("{:.0f} mm").format(depths[middle]), GREY, True)
+    )
     return drawing
 
 

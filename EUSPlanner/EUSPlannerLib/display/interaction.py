@@ -20,13 +20,15 @@ class Caption:
     """A line of text across the top of a view."""
 
     def __init__(self, view: Any) -> None:
-        self.label = qt.QLabel(view)
+        self.label = qt.QLabel()
         self.label.wordWrap = True
         self.label.textFormat = qt.Qt.PlainText
         self.label.alignment = qt.Qt.AlignCenter
         self.label.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)
         self.label.setAttribute(qt.Qt.WA_TransparentForMouseEvents)
-        view.layout().addWidget(self.label, 0, qt.Qt.AlignTop)
+        column = view.VTKWidget().layout() or qt.QVBoxLayout(view.VTKWidget())
+        column.setContentsMargins(0, 0, 0, 0)
+        column.addWidget(self.label, 0, qt.Qt.AlignTop)
         self._look = ""
         self.show("")
 

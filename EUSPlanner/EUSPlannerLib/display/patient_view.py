@@ -10,16 +10,17 @@ import vtk
 from EUSPlannerLib.display import shapes
 from EUSPlannerLib.display.interaction import Caption, ClickWatcher
 from EUSPlannerLib.display.scratch import Scratch
+from EUSPlannerLib.display.viewpoint import clearest_direction, obstacles_of
 from EUSPlannerLib.layout import PATIENT_VIEW
 from EUSPlannerLib.patient import Patient
 from pancreasnav.anatomy.vocabulary import colour_of, kind_of
 from pancreasnav.eus import Probe
-from pancreasnav.geometry.rigid import unit
 
 _FAN, _MARKS, _RANKS = "EUS fan", "EUS probe", "EUS ranks"
 _VESSELS, _TARGET, _PANCREAS, _WALL = "EUS vessels", "EUS target", "EUS pancreas", "EUS wall"
-_OPACITIES = {_VESSELS: 1.0, _TARGET: 1.0, _PANCREAS: 0.4, _WALL: 0.25}
-_SCENERY_MARGIN_MM = 25.0
+_GREAT_VESSELS, _GREAT = "EUS great vessels", {"aorta", "inferior_vena_cava"}
+_OPACITIES = {_VESSELS: 0.6, _GREAT_VESSELS: 0.2, _TARGET: 1.0, _PANCREAS: 0.22, _WALL: 0.22}
+_SCENERY_MARGIN_MM = (40.0, 60.0, 2.0)
 
 
 class PatientView:
@@ -30,7 +31,7 @@ class PatientView:
         self.caption, self._scratch = Caption(self.view), scratch
         self._clicks = ClickWatcher(self.view.interactor(), clicked)
         self._scenery: object = None
-        self._bounds = np.zeros((2, 3))
+        self._bounds, self._obstacles = np.array([[-100.0] * 3, [100.0] * 3]), None
 
     def dress(self) -> None:
         """Closing a scene resets the view's look."""
@@ -90,21 +91,31 @@ class PatientView:
         self.caption.show("")
 
     def look_at(self, pose: np.ndarray | None) -> None:
-        """From outside the wall, at a slant that shows both it and the fan; without a pose, from the front."""
+        """Turn the camera to the fan at this pose, or without one to the patient's front."""
         centre, direction = self._bounds.mean(axis=0), np.array([0.0, 1.0, 0.0])
         if pose is not None:
-            beam, normal, place = pose[:3, 1], pose[:3, 2], pose[:3, 3]
-            outwards = unit(place - centre) - np.array([0, 0.5, 0])
-            direction = unit(unit(0.6 * beam + np.sign(normal @ outwards) * normal) * (1, 1, 0.7))
-            centre = (2 * centre + place + 25 * beam) / 3
+            direction = clearest_direction(pose, self._obstacles)
+            centre = (3 * centre + pose[:3, 3] + 25 * pose[:3, 1]) / 4
         camera = self.view.cameraNode()
-        width, height = self.view.width, self.view.height
-        radius = 0.42 * np.linalg.norm(np.ptp(self._bounds, axis=0)) * max(1, height / max(width, 1))
+        radius = (
+            0.4 * np.linalg.norm(np.ptp(self._bounds, axis=0)) * max(1, self.view.height / self.view.width)
+        )
         camera.SetFocalPoint(*centre)
         camera.SetPosition(*centre + direction * radius / np.tan(np.radians(camera.GetViewAngle() / 2)))
         camera.SetViewUp(0, 0, 1)
-        camera.GetCamera().OrthogonalizeViewUp()
         camera.ResetClippingRange()
+
+    def show_legend(self, model: Any) -> None:
+        """A view takes no notice of legends that are older than itself, so such a one is made anew."""
+        colours = slicer.vtkSlicerColorLogic
+        manager = self.view.displayableManagerByClassName("vtkMRMLColorLegendDisplayableManager")
+        if (older := colours.GetColorLegendDisplayNode(model)) and not manager.GetColorLegendActor(older):
+            slicer.mrmlScene.RemoveNode(older)
+            legend = colours.AddDefaultColorLegendDisplayNode(model)
+            legend.CopyContent(older)
+            legend.GetTitleTextProperty().ShallowCopy(older.GetTitleTextProperty())
+            legend.GetLabelTextProperty().ShallowCopy(older.GetLabelTextProperty())
+            legend.Modified()
 
     def pick(self, x: int, y: int, models: Iterable[Any]) -> list[float] | None:
         """The point of these models under a pixel."""
@@ -126,24 +137,23 @@ class PatientView:
         middle = [name for name in (*patient.walls, "pancreas") if name in patient.names] or patient.names
         points = np.vstack([patient.light_surface(name).vertices for name in middle])
         self._bounds = np.array([points.min(axis=0), points.max(axis=0)])
-        low, high = self._bounds + [[-_SCENERY_MARGIN_MM], [_SCENERY_MARGIN_MM]]
+        box = self._bounds + np.outer((-1, 1), _SCENERY_MARGIN_MM)
 
         def solids(names: Iterable[str]) -> list[Any]:
-            parts = []
-            for name in names:
-                surface = patient.light_surface(name)
-                near = ((surface.triangle_centres > low) & (surface.triangle_centres < high)).all(axis=1)
-                parts += [shapes.solid(surface.part(near), colour_of(name))] if near.any() else []
-            return parts
+            return [shapes.solid(patient.light_surface(name), colour_of(name), box) for name in names]
 
         if isinstance(target, str):
-            aim = solids({patient.anatomy[target].name} - {"pancreas", *patient.walls})
+            names = {patient.anatomy[target].name} - {"pancreas", *patient.walls}
+            aim = [shapes.solid(patient.light_surface(name), colour_of(name)) for name in names]
         else:
             aim = [shapes.ball(np.array(target), 3.0, colour_of("gtv"))]
+        vessels, walls = {name for name in patient.names if kind_of(name) == "vessel"}, solids(patient.walls)
+        self._obstacles = obstacles_of(shapes.together([*aim, *walls]))
         self._show_shapes(_TARGET, aim)
-        self._show_shapes(_VESSELS, solids(name for name in patient.names if kind_of(name) == "vessel"))
+        self._show_shapes(_VESSELS, solids(vessels - _GREAT))
+        self._show_shapes(_GREAT_VESSELS, solids(vessels & _GREAT))
         self._show_shapes(_PANCREAS, solids({"pancreas"} & set(patient.names)))
-        self._show_shapes(_WALL, solids(patient.walls))
+        self._show_shapes(_WALL, walls)
 
     def _show_shapes(self, name: str, parts: list[Any]) -> None:
         model = self._scratch.make(name, "vtkMRMLModelNode")

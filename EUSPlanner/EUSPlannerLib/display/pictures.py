@@ -39,7 +39,7 @@ def show_view(
     screen.ultrasound.show(volume, LIGHT_BOX, corners)
     screen.ultrasound.draw(marks)
     screen.ultrasound.caption.show(_("Expected ultrasound (simulated), with the landmarks to click"))
-    outlines = drawing.outlines(scanner.outlines(view.pose))
+    outlines = drawing.outlines(scanner.outlines(view.pose, _named(target_of(parameters))))
     screen.show_ct(parameters.ct, view.pose, probe, corners, outlines + marks)
     edges = [shapes.fan_edge(probe, other.pose, GREY) for other in others]
     screen.patient.show_fan(
@@ -93,7 +93,7 @@ def show_fit(
     pose, target = outcome.pose_under(shown, frame.number), target_of(parameters)
     doubtful = fit.undetermined or outcome.ambiguous or candidate > 0
     colour = RED if fit.undetermined else AMBER if doubtful else CYAN
-    marks = drawing.outlines(patient.scanner(probe).outlines(pose), doubtful)
+    marks = drawing.outlines(patient.scanner(probe).outlines(pose, _named(target, frame)), doubtful)
     solids = [shapes.fan_edge(probe, pose, colour, 0.7)]
     for number in set(outcome.frames) - {frame.number}:
         solids.append(shapes.fan_edge(probe, outcome.pose_under(shown, number), GREY))
@@ -113,6 +113,12 @@ def show_fit(
             on_ct.mark(click.point, str(row + 1), bright(click.structure))
     screen.show_ct(parameters.ct, pose, probe, frame.corners, on_ct)
     return marks
+
+
+def _named(target: str | list[float], frame: SceneFrame | None = None) -> list[str]:
+    """Structures to outline even if they are of no known kind."""
+    clicked = [click.structure for click in frame.clicks] if frame else []
+    return [target, *clicked] if isinstance(target, str) else clicked
 
 
 def _target(position: np.ndarray, colour: drawing.Colour) -> Drawing:

@@ -4,15 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import qt
 import slicer
 import vtk
-from slicer.util import arrayFromVTKMatrix, updateVTKMatrixFromArray
 
 from EUSPlannerLib.display.canvas import Canvas
 from EUSPlannerLib.display.drawing import Drawing
 from EUSPlannerLib.display.interaction import Caption, ClickWatcher
 from EUSPlannerLib.light_box import LIGHT_BOX
 from pancreasnav.geometry import rigid
+from pancreasnav.scene.nodes.placement import to_array
 
 _MARGIN = np.array([1.06, 1.24])  # leaves room for the caption
 _NOWHERE = np.linalg.inv(LIGHT_BOX)
@@ -27,60 +28,78 @@ class PlaneView:
         self._layers = widget.mrmlSliceCompositeNode()
         self.caption, self.drawing = Caption(self.view), Drawing()
         self._canvas = Canvas(self.view.renderWindow().GetRenderers().GetFirstRenderer())
-        self._pose, self._window = _NOWHERE, None
-        self._extent, self._fitted = np.ones(2), (0.0,)
-        self._clicked = clicked
+        self._pose, self._plane, self._window = _NOWHERE, _NOWHERE, None
+        self._extent = np.ones(2)
+        self._fitted: tuple[float, ...] = ()
+        self._clicked, self._timer = clicked, qt.QTimer(self.view)
+        self._timer.setSingleShot(True)
+        self._timer.connect("timeout()", self._restore)
         self._clicks = ClickWatcher(self.view.interactor(), self._click)
         self._tag = self.node.AddObserver(vtk.vtkCommand.ModifiedEvent, self._follow_view)
         style = self.view.interactorObserver()
         style.SetActionEnabled(style.BrowseSlice | style.SelectVolume | style.Rotate, False)
         widget.sliceController().sliceOffsetSlider().hide()
 
-    def show(
-        self, volume: Any, pose: np.ndarray, corners: np.ndarray, window: np.ndarray | None = None
-    ) -> None:
+    def show(self, volume: Any, pose: np.ndarray, corners: np.ndarray, window: Any = None) -> None:
         """`corners` (2, 2) are the image points to put at the bottom left and the top right."""
-        self._pose, self._window, self._extent = pose, window, np.ptp(corners, axis=0) * _MARGIN
         right, up = np.sign(corners[1] - corners[0])
+        self._pose, self._window, self._extent = pose, window, np.ptp(corners, axis=0) * _MARGIN
         centre = corners.mean(axis=0) + np.array([0, 0.04 * up * self._extent[1]])
+        self._plane = pose @ rigid.pose(np.diag([right, up, right * up]), (*centre, 0))
         self._layers.SetDoPropagateVolumeSelection(False)
         self._layers.SetBackgroundVolumeID(volume and volume.GetID())
-        in_image = rigid.pose(np.diag([right, up, right * up]), (*centre, 0))
-        if not np.allclose(arrayFromVTKMatrix(self.node.GetSliceToRAS()), pose @ in_image):
-            updateVTKMatrixFromArray(self.node.GetSliceToRAS(), pose @ in_image)
-            self.node.UpdateMatrices()
 
     def draw(self, drawing: Drawing) -> None:
         self.drawing = drawing
+        self._put_in_place()
         self._follow_view()
 
     def blank(self, caption: str = "", look: str = "plain") -> None:
-        self.drawing = Drawing()
         self.show(None, _NOWHERE, np.eye(2))
         self.draw(Drawing())
         self.caption.show(caption, look)
 
     def to_screen(self) -> np.ndarray:
-        return np.linalg.inv(arrayFromVTKMatrix(self.node.GetXYToRAS())) @ self._pose
+        return np.linalg.inv(to_array(self.node.GetXYToRAS())) @ self._pose
 
     def remove(self) -> None:
         self.node.RemoveObserver(self._tag)
+        self._timer.stop()
         self._clicks.remove()
         self._canvas.remove()
         self.caption.label.deleteLater()
 
-    def _follow_view(self, *_: object) -> None:
-        size = np.maximum(self.node.GetDimensions()[:2], 1)
-        if self._fitted != (*size, *self._extent):
-            self._fitted = (*size, *self._extent)
-            self.node.SetXYZOrigin(0, 0, 0)
-            self.node.SetFieldOfView(*size * (self._extent / size).max(), 1)
-        plane = np.linalg.inv(arrayFromVTKMatrix(self.node.GetSliceToRAS())) @ self._pose
-        if np.allclose(plane[2, [0, 1, 3]], 0, atol=1e-3):
-            self._canvas.paint(self.drawing, self.to_screen(), self._window)
-        else:
-            self._canvas.paint(Drawing(), np.eye(4))
+    def _follow_view(self, *_event: object) -> None:
+        """The user may pan and zoom. Whatever else moves the view is undone, once Slicer has finished with it."""
+        in_plane = self._is_in_plane()
+        self._canvas.paint(self.drawing if in_plane else Drawing(), self.to_screen(), self._window)
         self.view.scheduleRender()
+        if not in_plane or self._fitted != self._fit():
+            self._timer.start()
+
+    def _restore(self) -> None:
+        if not self._is_in_plane():
+            self._fitted = ()
+        self._put_in_place()
+
+    def _put_in_place(self) -> None:
+        in_plane, fit = self._is_in_plane(), self._fit()
+        with slicer.util.NodeModify(self.node):
+            if not in_plane:
+                self.node.GetSliceToRAS().DeepCopy(self._plane.ravel())
+                self.node.UpdateMatrices()
+            if self._fitted != fit:
+                self._fitted = fit
+                self.node.SetXYZOrigin(0, 0, 0)
+                self.node.SetFieldOfView(*fit, 1)
+
+    def _is_in_plane(self) -> bool:
+        return np.allclose(self._plane, to_array(self.node.GetSliceToRAS()), rtol=0, atol=1e-4)
+
+    def _fit(self) -> tuple[float, ...]:
+        """The field of view that holds the whole picture."""
+        size = np.maximum(self.node.GetDimensions()[:2], 1)
+        return tuple(size * (self._extent / size).max())
 
     def _click(self, x: int, y: int) -> None:
         if self._clicked:

@@ -53,9 +53,8 @@ class Screen:
         if not self.is_open or (insist and not layout.is_shown()):
             usual = slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView
             self._earlier_layout = usual if layout.is_shown() else manager.layout
-            layout.register_layout()
             layout.keep_segmentations_out()
-            manager.setLayout(layout.LAYOUT_ID)
+            layout.show()
             self.patient.dress()
         layout.keep_segmentations_out()
 
@@ -69,8 +68,7 @@ class Screen:
         if self._earlier_layout is None:
             return
         self.blank()
-        if layout.is_shown():
-            slicer.app.layoutManager().setLayout(self._earlier_layout)
+        layout.leave_for(self._earlier_layout)
         layout.let_segmentations_in()
         self._earlier_layout = None
 

@@ -18,8 +18,15 @@ COLOURS = "Colours"
 _SHAFT = np.array([[-30.0, -4.5, 0], [8.0, -4.5, 0]])
 
 
-def solid(surface: Surface, colour: Colour) -> Any:
-    return _coloured(shaded_polydata(surface), colour)
+def solid(surface: Surface, colour: Colour, box: np.ndarray | None = None) -> Any:
+    """Cut to the box between these two corners, if given."""
+    polydata = shaded_polydata(surface)
+    if box is not None:
+        for corner, inwards in zip(box, (np.eye(3), -np.eye(3)), strict=True):
+            for normal in inwards:
+                face = vtk.vtkPlane(origin=corner.tolist(), normal=normal.tolist())
+                polydata = run_filter(vtk.vtkClipPolyData(clip_function=face), polydata)
+    return _coloured(polydata, colour)
 
 
 def tube(points: np.ndarray, colour: Colour, radius_mm: float = 0.5) -> Any:

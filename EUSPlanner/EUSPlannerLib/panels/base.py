@@ -1,6 +1,6 @@
 """What the panels share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -8,9 +8,10 @@ import slicer
 import vtk
 
 from EUSPlannerLib.display.screen import Screen
+from EUSPlannerLib.frames import SceneFrame
 from pancreasnav.anatomy.vocabulary import label_of
-from pancreasnav.scene.widgets.module import Panel
 from pancreasnav.scene.nodes.writing import add_node
+from pancreasnav.scene.widgets.module import Panel
 
 if TYPE_CHECKING:
     from EUSPlannerLib.widget import EUSPlannerWidget
@@ -22,6 +23,18 @@ class ScreenPanel(Panel):
     @property
     def screen(self) -> Screen:
         return self.module.screen
+
+    def refresh(self) -> None:
+        with slicer.util.RenderBlocker():  # or the views would render between one change and the next
+            self.update()
+
+    def update(self) -> None:
+        raise NotImplementedError
+
+    def show_clicks(self, frame: SceneFrame | None) -> None:
+        """All frames lie in one plane, so only the shown one's clicks may be visible."""
+        for each in (*self.logic.procedure.frames, *self.logic.practice.frames):
+            each.markups.GetDisplayNode().SetVisibility(each == frame)
 
 
 class PlaceButton:
@@ -64,16 +77,6 @@ def quietly(*widgets: Any) -> Iterator[None]:
     finally:
         for widget, blocked in zip(widgets, earlier, strict=True):
             widget.blockSignals(blocked)
-
-
-def offer(box: Any, choices: Sequence[tuple[str, Any]], chosen: Any) -> None:
-    """Make a combo box hold these texts and values."""
-    with quietly(box):
-        if [(box.itemText(index), box.itemData(index)) for index in range(box.count)] != list(choices):
-            box.clear()
-            for text, value in choices:
-                box.addItem(text, value)
-        box.currentIndex = next((index for index, (_, value) in enumerate(choices) if value == chosen), -1)
 
 
 def title_of(structure: str) -> str:

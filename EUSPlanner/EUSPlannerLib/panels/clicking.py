@@ -13,18 +13,19 @@ from EUSPlannerLib.display.drawing import Drawing
 from EUSPlannerLib.frames import SceneFrame
 from EUSPlannerLib.outcome import Outcome
 from EUSPlannerLib.panels import wording
-from EUSPlannerLib.panels.base import ScreenPanel, offer
+from EUSPlannerLib.panels.base import ScreenPanel
 from EUSPlannerLib.panels.landmarks import ClickTable, StructureList
 from EUSPlannerLib.parameters import probe_of, target_of
 from EUSPlannerLib.session import Session
 from pancreasnav import eus
 from pancreasnav.errors import InputError
-from pancreasnav.eus.clicks import FEWEST_LANDMARKS
-from pancreasnav.scene.widgets import Message
+from pancreasnav.eus.registration.clicks import FEWEST_LANDMARKS
+from pancreasnav.scene.widgets import Message, fill_choices
 
 _Markups = slicer.vtkMRMLMarkupsNode
 _EDITS = (_Markups.PointAddedEvent, _Markups.PointRemovedEvent, _Markups.PointModifiedEvent)
 _PAUSE_MS = 120
+_JUMP_MM = 15.0
 _SAME_CLICK_PIXELS = 7
 
 
@@ -54,6 +55,7 @@ class ClickingPanel(ScreenPanel):
         self.candidate, self._dragging = 0, False
         self._outcome: Outcome | None = None
         self._aimed: object = None
+        self._aimed_pose: np.ndarray | None = None
 
     def enter(self) -> None:
         self._aimed = None
@@ -69,7 +71,7 @@ class ClickingPanel(ScreenPanel):
         assert frame is not None
         return frame
 
-    def refresh(self) -> None:
+    def update(self) -> None:
         frame = self.session.current
         self._watch(frame)
         self.ui.frameArea.visible = frame is not None
@@ -77,11 +79,8 @@ class ClickingPanel(ScreenPanel):
             self._aimed = None
             self.screen.close()
             return
-        offer(
-            self.ui.frameBox,
-            [(wording.frame_title(each), each.number) for each in self.session.frames],
-            frame.number,
-        )
+        titles = {str(each.number): wording.frame_title(each) for each in self.session.frames}
+        fill_choices(self.ui.frameBox, titles, str(frame.number))
         self.screen.open(insist=self._aimed is None)
         outcome, patient = self._register(frame), self.logic.patient
         if outcome is not self._outcome:
@@ -129,6 +128,7 @@ class ClickingPanel(ScreenPanel):
                 self.logic.register(self.session)
                 wording.give_verdict(self.verdict, self.session.outcome)
                 return self.session.outcome
+        self.logic.withdraw_stale()
         return None
 
     def _show(self, frame: SceneFrame, outcome: Outcome | None) -> None:
@@ -175,19 +175,19 @@ class ClickingPanel(ScreenPanel):
             ).format(bearing)
 
     def _aim(self, frame: SceneFrame, outcome: Outcome | None) -> None:
-        """Turn the camera for a new frame and its first usable fit, and leave it to the user after that."""
-        usable = outcome is not None and not outcome.fit.undetermined
-        subject = frame.image, self.logic.patient
-        if self._aimed not in ((subject, True), (subject, usable)):
-            self._aimed = subject, usable
-            self.screen.patient.look_at(outcome.poses[frame.number] if outcome and usable else None)
+        """Turn the camera for a new frame, or a fan that has jumped; otherwise it is the user's."""
+        pose = outcome.poses[frame.number] if outcome and not outcome.fit.undetermined else None
+        subject, earlier = (frame.image, self.logic.patient), self._aimed_pose
+        jumped = pose is not None and (earlier is None or eus.plane_tre(pose, earlier) > _JUMP_MM)
+        if jumped or subject != self._aimed:
+            self._aimed, self._aimed_pose = subject, pose
+            self.screen.patient.look_at(pose)
 
     def _watch(self, frame: SceneFrame | None) -> None:
         """Show and follow this frame's clicks, and no others."""
         for method in (self._edited, self._start_drag, self._end_drag):
             self.module.removeObservers(method)
-        for each in (*self.logic.procedure.frames, *self.logic.practice.frames):
-            each.markups.GetDisplayNode().SetVisibility(each == frame)
+        self.show_clicks(frame)
         if frame is not None:
             for event in _EDITS:
                 self.module.addObserver(frame.markups, event, self._edited)
@@ -198,7 +198,8 @@ class ClickingPanel(ScreenPanel):
         if not self._dragging:
             self.module.refresh()
             return
-        self._show(self.frame(), None)
+        with slicer.util.RenderBlocker():
+            self._show(self.frame(), None)
         self._pause.start(_PAUSE_MS)
 
     def _start_drag(self, *_event: Any) -> None:

@@ -8,10 +8,11 @@ import qt
 from slicer.i18n import tr as _
 
 from EUSPlannerLib.frames import SceneFrame
-from EUSPlannerLib.panels.base import offer, quietly, title_of
+from EUSPlannerLib.panels.base import quietly, title_of
 from pancreasnav.anatomy import Anatomy
 from pancreasnav.anatomy.vocabulary import colour_of, kind_of
 from pancreasnav.eus import FittedLandmark, landmark_names
+from pancreasnav.scene.widgets import fill_choices
 
 _USE, _STRUCTURE, _RESIDUAL, _REMOVE = range(4)
 _KINDS = ("vessel", "point", "organ", "other")
@@ -71,8 +72,8 @@ class ClickTable:
                 self._add_row(row)
             for row, click in enumerate(clicks):
                 table.item(row, _USE).setCheckState(qt.Qt.Checked if click.used else qt.Qt.Unchecked)
-                choices = names if click.structure in names else [*names, click.structure]
-                offer(table.cellWidget(row, _STRUCTURE), [(title_of(n), n) for n in choices], click.structure)
+                labels = {name: title_of(name) for name in (*names, click.structure)}
+                fill_choices(table.cellWidget(row, _STRUCTURE), labels, click.structure)
                 _show_residual(table.item(row, _RESIDUAL), fitted.get(row), click.used)
         rows = min(len(clicks), _MOST_TABLE_ROWS) * table.verticalHeader().defaultSectionSize
         table.setFixedHeight(table.horizontalHeader().sizeHint.height() + rows + 2 * table.frameWidth)

@@ -3,14 +3,14 @@
 import slicer
 from slicer.i18n import tr as _
 
-from EUSPlannerLib.panels.base import PlaceButton, ScreenPanel, offer, title_of
+from EUSPlannerLib.panels.base import PlaceButton, ScreenPanel, title_of
 from EUSPlannerLib.parameters import POINT_TARGET
 from pancreasnav.eus import PROBES
-from pancreasnav.scene.widgets.load_button import LoadButton
-from pancreasnav.scene.widgets.name_table import NameTable
 from pancreasnav.scene.nodes.placement import reference_volume
 from pancreasnav.scene.nodes.reading import anatomy_of, fingerprint
-from pancreasnav.scene.widgets import Action
+from pancreasnav.scene.widgets import Action, fill_choices
+from pancreasnav.scene.widgets.load_button import LoadButton
+from pancreasnav.scene.widgets.name_table import NameTable
 
 
 class PatientPanel(ScreenPanel):
@@ -30,22 +30,19 @@ class PatientPanel(ScreenPanel):
     def reset(self) -> None:
         self._started, self._segmentation = "", None
 
-    def refresh(self) -> None:
+    def update(self) -> None:
         ui, parameters = self.ui, self.parameters
         self._follow_segmentation()
         angles = sorted({parameters.angle_degrees, *(probe.angle_degrees for probe in PROBES.values())})
-        offer(
-            ui.angleBox,
-            [(_("{:g}° sector").format(angle), angle) for angle in angles],
-            parameters.angle_degrees,
-        )
+        labels = {str(angle): _("{:g}° sector").format(angle) for angle in angles}
+        fill_choices(ui.angleBox, labels, str(parameters.angle_degrees))
         frames = [*self.logic.procedure.frames, *self.logic.practice.frames]
         hidden = tuple(frame.image.GetID() for frame in frames)
         if tuple(ui.ctSelector.sortFilterProxyModel().hiddenNodeIDs) != hidden:
             ui.ctSelector.sortFilterProxyModel().hiddenNodeIDs = hidden
         ui.pointButton.visible = parameters.target == POINT_TARGET
         ui.readButton.visible = False
-        self.logic.withdraw_stale()
+        self.logic.withdraw_stale(sparing=self.module.live_session)
         self.names.show_node(parameters.segmentation)
         self._offer_targets()
         self._read_segmentation()
@@ -76,8 +73,8 @@ class PatientPanel(ScreenPanel):
         else:
             chosen = parameters.target
         names = sorted(anatomy or (), key=lambda name: (name != "gtv", name != "pancreas", title_of(name)))
-        choices = [*((title_of(name), name) for name in names), (_("A point…"), POINT_TARGET)]
-        offer(self.ui.targetBox, choices, chosen)
+        labels = {name: title_of(name) for name in names} | {POINT_TARGET: _("A point…")}
+        fill_choices(self.ui.targetBox, labels, chosen)
         self.ui.targetBox.enabled = anatomy is not None
 
     def _read_segmentation(self) -> None:
@@ -101,4 +98,4 @@ class PatientPanel(ScreenPanel):
             self.point.place()
 
     def _choose_angle(self, index: int) -> None:
-        self.parameters.angle_degrees = self.ui.angleBox.itemData(index)
+        self.parameters.angle_degrees = float(self.ui.angleBox.itemData(index))

@@ -55,13 +55,14 @@ class PlanPanel(ScreenPanel):
     def enter(self) -> None:
         self._drawn, self._aim = None, True
         self.screen.on_wall_click = self._click_wall
+        self.show_clicks(None)
 
     def exit(self) -> None:
         self.screen.on_wall_click = None
         self._show_wall(False)
         self.screen.blank()
 
-    def refresh(self) -> None:
+    def update(self) -> None:
         ui, parameters, plan = self.ui, self.parameters, self.logic.stored.plan
         for name in (
             "stomach",
@@ -85,7 +86,7 @@ class PlanPanel(ScreenPanel):
             else:
                 self._hide(_("The plan is out of date"), "warning")
             return
-        self.state.warning(plan.notes)
+        self.state.info(plan.notes)
         self._list(plan)
         self._describe(plan, self.logic.stored.chosen)
         if self.logic.patient is None:
@@ -127,7 +128,7 @@ class PlanPanel(ScreenPanel):
         if plan is not self._listed:
             self._listed, self._aim = plan, True
             rows = [(name, place, count, _millimetres(p90)) for name, place, count, p90 in rows_of(plan)]
-            fill_table(table, [_("View"), _("Where"), _("Landmarks"), _("Error (P90)")], rows)
+            fill_table(table, [_("View"), _("Where"), _("Clicks"), _("P90 error")], rows)
             table.horizontalHeader().stretchLastSection = False
             table.horizontalHeader().setSectionResizeMode(1, qt.QHeaderView.Stretch)
             for row, cells in enumerate(rows):
@@ -157,6 +158,8 @@ class PlanPanel(ScreenPanel):
 
     def _draw(self, plan: Plan, choice: Choice | None) -> None:
         parameters, screen, patient = self.parameters, self.screen, self.logic.patient
+        if not screen.is_open:
+            self._drawn = None
         screen.open(insist=self._aim)
         member = self._member(choice)
         state = (plan, self.logic.stored.results.data["chosen"], member, patient, parameters.ct)
@@ -164,6 +167,7 @@ class PlanPanel(ScreenPanel):
             return
         self._drawn = state
         self._show_wall(True)
+        screen.patient.show_legend(self.logic.stored.map_node)
         screen.patient.show_anatomy(patient, target_of(parameters), wall=False)
         screen.patient.show_ranks(np.array([view.pose[:3, 3] + view.pose[:3, 1] for view in plan.views]))
         if choice is None:

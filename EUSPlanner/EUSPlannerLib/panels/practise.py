@@ -38,8 +38,8 @@ class PractisePanel(ClickingPanel):
         self._source = _PLANNED
         self.new.start()
 
-    def refresh(self) -> None:
-        super().refresh()
+    def update(self) -> None:
+        super().update()
         ui, frame, planned = self.ui, self.session.current, bool(self._planned_views())
         ui.sourceBox.model().item(_PLANNED).setEnabled(planned)
         ui.sourceBox.currentIndex = self._source if planned else _RANDOM

@@ -13,7 +13,7 @@ from EUSPlannerLib.panels.clicking import ClickingPanel
 from EUSPlannerLib.session import Session
 from EUSPlannerLib.sources import Recording
 from pancreasnav.errors import InputError
-from pancreasnav.io.tracking import read_image_to_probe
+from pancreasnav.io.ultrasound.tracking import read_image_to_probe
 from pancreasnav.scene.widgets import Action, ask_for_file
 
 _TIPS = (None, "left", "right")
@@ -47,10 +47,10 @@ class RegisterPanel(ClickingPanel):
         self._recordings: dict[Any, tuple[Recording, int]] = {}
         self._calibrating = False
 
-    def refresh(self) -> None:
+    def update(self) -> None:
         if frame := self.session.current:
             self._show_calibration(frame)
-        super().refresh()
+        super().update()
         if frame and (self.ui.transducerButton.checked or self.ui.scaleButton.checked):
             self.screen.ultrasound.caption.show(self.prompt(frame), "warning")
 

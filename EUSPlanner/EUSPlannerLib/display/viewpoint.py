@@ -1,0 +1,43 @@
+"""From where a fan is seen best."""
+
+from typing import Any
+
+import numpy as np
+import vtk
+
+from pancreasnav.geometry.rigid import transform_points
+
+_FAN_POINTS = np.array(
+    [(0, 4, 0), (0, 10, 0), (-12, 14, 0), (12, 14, 0), (0, 26, 0), (-22, 28, 0), (22, 28, 0)]
+)
+_FAR_MM = 400.0
+
+
+def obstacles_of(polydata: Any) -> Any:
+    locator = vtk.vtkStaticCellLocator()
+    locator.SetDataSet(polydata)
+    locator.BuildLocator()
+    return locator
+
+
+def clearest_direction(pose: np.ndarray, locator: Any) -> np.ndarray:
+    """The unit vector towards a roughly level camera that sees most of the fan, and the wall beneath it."""
+    points, ignored = (
+        transform_points(pose, _FAN_POINTS),
+        (vtk.reference(0.0), [0.0] * 3, [0.0] * 3, vtk.reference(0)),
+    )
+
+    def merit(direction: np.ndarray) -> float:
+        hidden = [
+            locator.IntersectWithLine(point, point + _FAR_MM * direction, 0.0, *ignored) for point in points
+        ]
+        _, along_beam, face_on = direction @ pose[:3, :3]
+        return float(
+            (1.3 - np.mean(hidden)) * min(abs(face_on), 0.75) + 0.2 * along_beam - 0.25 * direction[2] ** 2
+        )
+
+    around, above = (grid.ravel() for grid in np.radians(np.mgrid[0:360:15, -60:61:20]))
+    return max(
+        np.column_stack([np.cos(around) * np.cos(above), np.sin(around) * np.cos(above), np.sin(above)]),
+        key=merit,
+    )

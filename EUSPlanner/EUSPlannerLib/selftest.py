@@ -1,0 +1,229 @@
+"""The module's workflows on the phantom, driven with the mouse."""
+
+import json
+
+import numpy as np
+import qt
+import slicer
+from PIL import Image
+
+from EUSPlannerLib import layout
+from EUSPlannerLib.driver import Driver
+from EUSPlannerLib.panels.plan import PlanPanel
+from EUSPlannerLib.panels.practise import PractisePanel
+from EUSPlannerLib.panels.register import RegisterPanel
+from EUSPlannerLib.parameters import Search
+from pancreasnav import eus
+from pancreasnav.geometry import rigid
+from pancreasnav.scene.nodes.placement import to_array
+from pancreasnav.scene.nodes.reading import fingerprint
+from pancreasnav.scene.nodes.writing import add_transform
+from pancreasnav.scene.selftest import SelfTest
+
+_MOVE = rigid.pose(rigid.rotation_matrix((0.2, -0.1, 0.4)), (30.0, -20.0, 15.0))
+
+
+class EUSPlannerTest(SelfTest):
+    def setUp(self) -> None:
+        super().setUp()
+        self.driver = Driver()
+        self.logic, self.screen = self.driver.logic, self.driver.screen
+
+    def test_the_workflows(self) -> None:
+        """They share one sample and one plan, which take most of the time."""
+        self.check_cancelling()
+        self.check_the_sample_registers()
+        self.check_planning()
+        self.check_choosing_views()
+        self.check_practice()
+        self.check_calibrating_a_mirrored_picture()
+        self.check_editing_clicks()
+        self.check_doubtful_fits()
+        self.check_reopening()
+        self.check_moving_the_patient()
+
+    def check_cancelling(self) -> None:
+        panel, header = self.driver.open(PlanPanel), self.driver.module.header
+        self.assertIn("Choose a segmentation", panel.run.hint.text)
+        self.click(header.sample.button)
+        slicer.mrmlScene.Clear()
+        self.settle()
+        self.assertIsNone(header.sample.job)
+        self.driver.load_sample()
+        count = slicer.mrmlScene.GetNumberOfNodes()
+        self.click(panel.run.button)
+        self.click(panel.run.cancel_button)
+        self.assertIsNone(panel.run.job)
+        self.assertEqual(slicer.mrmlScene.GetNumberOfNodes(), count)
+
+    def check_the_sample_registers(self) -> None:
+        self.driver.open(RegisterPanel)
+        fit = self.logic.procedure.outcome.fit
+        self.assertLess(fit.p90_mm, 25)
+        np.testing.assert_allclose(self.transform(), fit.pose)
+        self.assert_ct_shows(fit.pose)
+
+    def check_planning(self) -> None:
+        panel, segmentation = self.driver.open(PlanPanel), self.logic.parameters.segmentation
+        self.assertFalse(self.logic.procedure.current.markups.GetDisplayNode().GetVisibility())
+        before, self.logic.parameters.search = fingerprint(segmentation), Search.QUICK
+        self.press(panel.run)
+        stored = self.logic.stored
+        self.assertEqual(fingerprint(segmentation), before)
+        self.assertEqual(panel.ui.table.rowCount, len(stored.plan.views) + len(stored.plan.pairs))
+        self.assertTrue(np.isfinite(slicer.util.arrayFromModelCellData(stored.map_node, "P90 (mm)")).all())
+        best = slicer.util.arrayFromTransformMatrix(stored.transform_node(0))
+        np.testing.assert_allclose(best, stored.plan.views[0].pose)
+        self.logic.start_export(self.folder, report=False).wait()
+        exported = json.loads((self.folder / "plan.json").read_text(encoding="utf-8"))
+        np.testing.assert_allclose(exported["views"][0]["pose"], best, atol=1e-3)
+
+        self.logic.parameters.depth_mm = 60
+        self.assert_plan_is_withdrawn()
+        self.logic.parameters.depth_mm = 50
+
+    def check_choosing_views(self) -> None:
+        panel, stored = self.driver.open(PlanPanel), self.logic.stored
+        self.click_row(panel.ui.table, len(stored.plan.views))
+        self.click(panel.ui.secondButton, qt.QPoint(8, panel.ui.secondButton.height // 2))
+        self.assert_ct_shows(stored.plan.pairs[0].views[1].pose)
+        self.click_row(panel.ui.table, 1)
+        self.assert_ct_shows(stored.plan.views[1].pose)
+        self.assertGreater(len(self.screen.ct.drawing.labels), len(stored.plan.views[1].landmarks))
+
+        for usable in (True, False):
+            point = self.driver.visible_wall(usable)
+            self.driver.click_wall(point)
+            self.assertLess(np.linalg.norm(stored.results.data["chosen"] - point), 2)
+            self.assertEqual(stored.chosen is not None, usable)
+            self.assertEqual(bool(self.screen.ct.drawing.strokes), usable)
+        self.click_row(panel.ui.table, 0)
+
+    def check_practice(self) -> None:
+        self.click(self.driver.module.panel(PlanPanel).ui.practiseButton)
+        panel = self.driver.module.panel(PractisePanel)
+        self.assertIn("three landmarks", panel.reveal.hint.text)
+        errors = []
+        for member, view in enumerate(self.logic.stored.plan.pairs[0].views):
+            frame = self.logic.practise(view, seed=member, tracked=bool(member))
+            self.settle()
+            self.driver.click_landmarks(panel, self.scanner.landmarks(np.array(frame.facts.true_pose)))
+            errors.append(self.logic.practice.outcome.fit.p90_mm)
+        self.press(panel.reveal)
+        true_mm = self.logic.practice.outcome.fit.true_error.target_mm
+        self.assertLess(errors[1], errors[0])
+        self.assertLess(true_mm, 6)
+        self.assertIn(f"{true_mm:.1f} mm", panel.truth.text)
+        self.assertIsNotNone(self.logic.practice.tracker_node)
+
+    def check_calibrating_a_mirrored_picture(self) -> None:
+        panel, pose = self.driver.open(RegisterPanel), self.logic.stored.plan.views[0].pose
+        picture = self.scanner.picture(pose)
+        Image.fromarray(picture.values[::-1, :, 0].T).save(self.folder / "frame.png")
+        panel.add_file(self.folder / "frame.png")
+        [frame] = self.logic.procedure.frames
+
+        def shown_at(point: np.ndarray) -> np.ndarray:
+            column, row, _ = picture.grid.to_index(np.append(point, 0))
+            return frame.calibration.to_image((len(picture.values) - 1 - column, row))
+
+        self.settle()
+        self.driver.click_image(shown_at(np.zeros(2)))
+        self.click(panel.ui.scaleButton)
+        self.driver.click_image(shown_at(np.array([0, 50.0])))
+        np.testing.assert_allclose(frame.facts.pixel_mm, picture.grid.spacing[:2], rtol=0.02)
+        self.assertIn("tip", panel.verdict.text)
+        self.assertFalse(panel.ui.clickGroup.visible)
+        panel.ui.tipBox.activated(1)
+        self.settle()
+        exact = self.scanner.landmarks(pose)
+        self.driver.click_landmarks(panel, eus.Frame([shown_at(p) for p in exact.points], exact.structures))
+        np.testing.assert_allclose(frame.landmarks().points, exact.points, atol=1)
+        self.assertLess(eus.plane_tre(self.transform(), pose), 8)
+
+    def check_editing_clicks(self) -> None:
+        panel, frame = self.driver.module.panel(RegisterPanel), self.logic.procedure.current
+        count, start, table = len(frame.clicks), frame.clicks[0].point, panel.ui.table
+        self.driver.drag(start, start + 3)
+        self.assertFalse(self.screen.ct.drawing.strokes, "The overlay outlived the click that it came from.")
+        self.driver.drop(start + 3)
+        np.testing.assert_allclose(
+            self.logic.procedure.outcome.frames[frame.number].points[0], start + 3, atol=0.6
+        )
+        self.driver.drag(start + 3, start)
+        self.driver.drop(start)
+
+        self.driver.click_landmarks(panel, eus.Frame([(5, 12)], ["pancreas"]))
+        box = table.cellWidget(count, 1)
+        box.activated(box.findData("spleen"))
+        self.settle()
+        self.assertIn("check", table.item(count, 2).text())
+        table.item(count, 0).setCheckState(qt.Qt.Unchecked)
+        self.settle()
+        self.assertEqual(len(self.logic.procedure.outcome.fit.landmarks), count)
+        table.scrollToBottom()
+        self.click(table.viewport(), table.visualItemRect(table.item(count, 3)).center())
+        self.assertEqual(len(frame.clicks), count)
+
+    def check_doubtful_fits(self) -> None:
+        panel, session = self.driver.module.panel(RegisterPanel), self.logic.procedure
+        first = session.current
+        frame = self.logic.add_frame(
+            self.folder / "frame.png", pixel_mm=(0.25, 0.25), transducer=(170, 0), tip="left"
+        )
+        self.settle()
+        self.assertIsNone(first.transform_node)
+        self.driver.click_landmarks(panel, eus.Frame([(-10, 25), (0, 25), (10, 25)], ["aorta"] * 3))
+        self.assertIn("Undetermined", self.screen.ultrasound.caption.label.text)
+        self.assertIsNone(frame.transform_node)
+        self.assertFalse(panel.ui.bearingLabel.visible)
+        self.click(panel.ui.nextButton)
+        self.assert_ct_shows(session.outcome.fit.rivals[0].pose)
+        self.click(panel.ui.removeButton)
+        self.assertEqual(session.frames, [first])
+
+    def check_reopening(self) -> None:
+        before = self.transform()
+        self.driver.open(PlanPanel)
+        self.reopen_scene()
+        np.testing.assert_allclose(self.transform(), before, atol=1e-6)
+        self.driver.wait_for_patient()
+        self.check_choosing_views()
+        self.driver.open(RegisterPanel)
+        np.testing.assert_allclose(self.logic.procedure.outcome.fit.pose, before, atol=0.1)
+        slicer.util.selectModule("Data")
+        self.assertFalse(layout.is_shown())
+        self.assertEqual(self.logic.parameters.segmentation.GetDisplayNode().GetViewNodeIDs(), ())
+        slicer.util.selectModule("EUSPlanner")
+
+    def check_moving_the_patient(self) -> None:
+        before, parent = self.transform(), add_transform(_MOVE, "Couch")
+        for node in (self.logic.parameters.segmentation, self.logic.parameters.ct):
+            node.SetAndObserveTransformNodeID(parent.GetID())
+        self.settle()
+        self.assertIsNone(self.logic.procedure.current.transform_node)
+        self.assertFalse(self.screen.ct.drawing.strokes)
+        self.assertFalse(self.logic.practice.frames)
+        self.driver.wait_for_patient()
+        self.assertLess(eus.plane_tre(self.transform(), _MOVE @ before), 1.5)
+        self.driver.open(PlanPanel)
+        self.assert_plan_is_withdrawn()
+
+    @property
+    def scanner(self) -> eus.Scanner:
+        return self.logic.patient.scanner(eus.Probe())
+
+    def transform(self) -> np.ndarray:
+        return slicer.util.arrayFromTransformMatrix(self.logic.procedure.current.transform_node)
+
+    def assert_ct_shows(self, pose: np.ndarray) -> None:
+        in_image = np.linalg.inv(pose) @ to_array(self.screen.ct.node.GetSliceToRAS())
+        np.testing.assert_allclose(np.abs(in_image[:3, :3]), np.eye(3), atol=1e-4)
+        self.assertAlmostEqual(in_image[2, 3], 0, places=3)
+        self.assertTrue(self.screen.ct.drawing.strokes)
+
+    def assert_plan_is_withdrawn(self) -> None:
+        self.settle()
+        self.assertFalse(self.logic.stored.map_node.GetDisplayNode().GetVisibility())
+        self.assertFalse(self.screen.ct.drawing.strokes)
+        self.assertIn("Plan again", self.driver.module.panel(PlanPanel).state.text)
