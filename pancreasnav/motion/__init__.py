@@ -1,7 +1,7 @@
 """The statistical multi-organ deformation model, and the prediction of the GTV from its neighbours."""
 
 from pancreasnav.motion.build_settings import BuildSettings
-from pancreasnav.motion.building import build
+from pancreasnav.motion.building.builder import build
 from pancreasnav.motion.model import FitQuality, Model, PatientMotion
 from pancreasnav.motion.prediction.predictor import Predictor, predict
 from pancreasnav.motion.prediction.result import Prediction

@@ -6,11 +6,11 @@ from pancreasnav.errors import InputError
 from pancreasnav.geometry.rigid import pose
 from pancreasnav.geometry.surface import Surface
 from pancreasnav.shape.checking import checked, stitched
-from pancreasnav.shape.constraints import Constraints, affine_start
-from pancreasnav.shape.default import match_default
-from pancreasnav.shape.laplacian import ldsm, lsm
-from pancreasnav.shape.lddmm import lddmm
-from pancreasnav.shape.piecewise import pwa
+from pancreasnav.shape.default.stages import match_default
+from pancreasnav.shape.published.constraints import Constraints, affine_start
+from pancreasnav.shape.published.laplacian import ldsm, lsm
+from pancreasnav.shape.published.lddmm import lddmm
+from pancreasnav.shape.published.piecewise import pwa
 from pancreasnav.shape.target import Target
 
 _PUBLISHED = {"ldsm": ldsm, "lsm": lsm, "pwa": pwa, "lddmm": lddmm}

@@ -124,3 +124,12 @@ def shape_laplacian(surface: Surface) -> sparse.csr_array:
 def displacement_laplacian(template: Surface, fitted: Surface) -> np.ndarray:
     """How rough the displacement is at each vertex, in millimetres: the paper's LD."""
     return np.linalg.norm(shape_laplacian(template) @ (fitted.vertices - template.vertices), axis=1)
+
+
+def strain(before: Surface, after: Surface) -> float:
+    """The root mean square relative change in the lengths of a mesh's edges."""
+    starts, ends = before.triangles[:, 0], before.triangles[:, 1]
+    old, new = (
+        np.linalg.norm(mesh.vertices[starts] - mesh.vertices[ends], axis=1) for mesh in (before, after)
+    )
+    return float(np.sqrt(np.sum((new - old) ** 2) / np.sum(old * new)))

@@ -9,9 +9,9 @@ from pancreasnav.geometry.distance import SurfaceLocator
 from pancreasnav.geometry.surface import Surface
 from pancreasnav.geometry.voxels import Grid
 from pancreasnav.shape.checking import checked
-from pancreasnav.shape.constraints import Constraints, affine_start
-from pancreasnav.shape.laplacian import progressive_updates
 from pancreasnav.shape.mesh import shape_laplacian
+from pancreasnav.shape.published.constraints import Constraints, affine_start
+from pancreasnav.shape.published.laplacian import progressive_updates
 from pancreasnav.shape.target import Target
 
 _MOST_INNER_VERTICES = 1000

@@ -8,9 +8,9 @@ from pancreasnav.errors import InputError
 from pancreasnav.geometry.surface import Surface
 from pancreasnav.shape.checking import checked, stitched
 from pancreasnav.shape.matching import match
-from pancreasnav.shape.unfolding import unfold
 from pancreasnav.shape.mesh import Connections
 from pancreasnav.shape.remeshing import sphere_like
+from pancreasnav.shape.unfolding import unfold
 
 FEWEST_VERTICES, MOST_VERTICES = 50, 50_000
 _MOST_VERTICES_AVERAGED = 1500

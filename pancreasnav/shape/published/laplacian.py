@@ -5,8 +5,8 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from pancreasnav.geometry.surface import Surface
-from pancreasnav.shape.constraints import Constraints
 from pancreasnav.shape.mesh import shape_laplacian
+from pancreasnav.shape.published.constraints import Constraints
 
 _POSITION_WEIGHTS = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)  # δ, raised so that large features settle first
 _STEPS_A_WEIGHT = 6

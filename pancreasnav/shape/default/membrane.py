@@ -7,10 +7,10 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from pancreasnav.geometry.surface import Surface
+from pancreasnav.shape.default.creases import opened
 from pancreasnav.shape.mesh import Connections
 from pancreasnav.shape.pairing import Pairing, Pairs
 from pancreasnav.shape.unfolding import unfold
-from pancreasnav.shape.creases import opened
 
 _TENSIONS = (0.1, 30.0)
 _TENSION_GAIN = 0.5

@@ -1,35 +1,20 @@
-"""From a cohort's segmentations to a model."""
+"""Fitting all the patients, and gathering them into a model."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Protocol
 
-from pancreasnav import __version__, shape
+from pancreasnav import __version__
 from pancreasnav.anatomy import Anatomy, Cohort, Patient
 from pancreasnav.errors import InputError
 from pancreasnav.geometry.surface import Surface
-from pancreasnav.motion.build_settings import DEFAULT_STRUCTURES, BuildSettings
-from pancreasnav.motion.fitting import Fitted, fit_patient, surfaces_of
+from pancreasnav.motion.build_settings import BuildSettings
+from pancreasnav.motion.building.cache import Cache, cache_key
+from pancreasnav.motion.building.fitting import Fitted, fit_patient
+from pancreasnav.motion.building.templates import cohort_templates
 from pancreasnav.motion.model import Model, PatientMotion
 from pancreasnav.parallel import Progress, no_progress, run_tasks
-
-_TEMPLATE_PATIENTS = 8
-
-
-class Cache(Protocol):
-    """Where finished work waits for a later build. It is sent to the workers."""
-
-    def template(self, keys: Sequence[str]) -> Surface | None:
-        """The template that was kept under any of these keys."""
-
-    def keep_template(self, keys: Sequence[str], template: Surface) -> None: ...
-
-    def patient(self, key: str) -> Model | None: ...
-
-    def keep_patient(self, key: str, alone: Model) -> None: ...
 
 
 def build(
@@ -47,7 +32,7 @@ def build(
     name, or with `skip_bad` left out. With a `cache`, no patient is ever fitted twice.
     """
     settings, cohort = settings or BuildSettings(), _as_cohort(cohort)
-    templates = _templates(cohort, settings, cache, executor, progress)
+    templates = cohort_templates(cohort, settings, cache, executor, progress)
     fit = partial(_fit, templates, settings, cache)
     results = run_tasks(fit, list(enumerate(cohort, start=1)), "Fitting patients", executor, progress)
     problems = [problem for result in results for problem in result.problems]
@@ -80,62 +65,6 @@ def _as_cohort(given: Cohort | Sequence[Sequence[Anatomy]]) -> Cohort:
     return given
 
 
-def _templates(
-    cohort: Cohort,
-    settings: BuildSettings,
-    cache: Cache | None,
-    executor: Executor | None,
-    progress: Progress,
-) -> dict[str, Surface]:
-    """From the first few patients who have each structure. A kept template serves while one of them stays."""
-
-    def keys(name: str, patients: Sequence[Patient]) -> list[str]:
-        stamps = [patient.phases[0].stamp for patient in patients if patient.phases]
-        return [_key(name, settings.preset, stamp) for stamp in stamps if stamp]
-
-    kept = {name: cache.template(keys(name, cohort)) if cache else None for name in settings.structures}
-    sources: dict[str, list[tuple[Patient, Surface]]] = {name: [] for name in kept if kept[name] is None}
-    refusals = []
-    for start in range(0, len(cohort), _TEMPLATE_PATIENTS):
-        if not (wanted := [name for name, found in sources.items() if not found]):
-            break
-        batch = cohort.patients[start : start + _TEMPLATE_PATIENTS]
-        firsts = run_tasks(partial(_first_phase, wanted), batch, "Reading first phases", executor, progress)
-        for patient, first in zip(batch, firsts, strict=True):
-            if isinstance(first, str):
-                refusals.append(first)
-                continue
-            for name, surface in first.items():
-                sources[name].append((patient, surface))
-
-    tasks = [(name, [surface for _, surface in found]) for name, found in sources.items() if found]
-    made = run_tasks(partial(_template, settings), tasks, "Making templates", executor, progress)
-    for (name, _), template in zip(tasks, made, strict=True):
-        kept[name] = template
-        if cache:
-            cache.keep_template(keys(name, [patient for patient, _ in sources[name]]), template)
-    templates = {name: template for name, template in kept.items() if template}
-    absent = [name for name in kept if name not in templates]
-    if not templates or (absent and settings.structures != DEFAULT_STRUCTURES):
-        raise InputError(
-            f"No patient has a usable {' or '.join(absent)}. Check the names with `pancreasnav inspect`."
-            + "".join(f"\n- {refusal}" for refusal in refusals)
-        )
-    return templates
-
-
-def _first_phase(names: list[str], patient: Patient) -> dict[str, Surface] | str:
-    try:
-        return surfaces_of(patient[0], names) if patient.phases else {}
-    except InputError as error:
-        return f"{patient.name}: {error}"
-
-
-def _template(settings: BuildSettings, task: tuple[str, list[Surface]]) -> Surface:
-    name, surfaces = task
-    return shape.template(surfaces, settings.vertices(name), settings.method)
-
-
 def _fit(
     templates: Mapping[str, Surface], settings: BuildSettings, cache: Cache | None, task: tuple[int, Patient]
 ) -> Fitted:
@@ -143,7 +72,9 @@ def _fit(
     phases = [(phase.fraction, phase.stamp) for phase in patient.phases]
     if cache is None or not all(stamp for _, stamp in phases):
         return fit_patient(patient, number, templates, settings.method)
-    key = _key(phases, settings.method, [(name, mesh.vertices.tobytes()) for name, mesh in templates.items()])
+    key = cache_key(
+        phases, settings.method, [(name, mesh.vertices.tobytes()) for name, mesh in templates.items()]
+    )
     if alone := cache.patient(key):
         return Fitted(_renumbered(alone.patients[0], number), simulated=alone.simulated)
     result = fit_patient(patient, number, templates, settings.method)
@@ -167,7 +98,3 @@ def _absences(patients: Sequence[PatientMotion], names: Sequence[str]) -> list[s
         elif lacking:
             notes.append(f"There is no {name} for patient{'s' * (len(lacking) > 1)} {', '.join(lacking)}.")
     return notes
-
-
-def _key(*parts: object) -> str:
-    return hashlib.sha256(repr((__version__, parts)).encode()).hexdigest()[:32]

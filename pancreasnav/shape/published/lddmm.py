@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
 from pancreasnav.geometry.surface import Surface
-from pancreasnav.shape.constraints import Constraints
+from pancreasnav.shape.published.constraints import Constraints
 
 _MOST_CONTROL_POINTS = 400
 _TIME_STEPS = 5

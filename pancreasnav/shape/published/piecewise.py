@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from pancreasnav.geometry.surface import Surface
-from pancreasnav.shape.constraints import Constraints
+from pancreasnav.shape.published.constraints import Constraints
 
 _NODES_AN_AXIS = 5
 _STIFFNESSES = np.geomspace(0.1, 0.001, 40)

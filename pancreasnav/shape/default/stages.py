@@ -6,12 +6,12 @@ import numpy as np
 
 from pancreasnav.geometry.distance import quick_tree
 from pancreasnav.geometry.surface import Surface
-from pancreasnav.shape.hollows import depths
-from pancreasnav.shape.membrane import Membrane
+from pancreasnav.shape.default.hollows import depths
+from pancreasnav.shape.default.membrane import Membrane
+from pancreasnav.shape.default.warp import Warp
 from pancreasnav.shape.pairing import Pairing, corner_weights, locate
 from pancreasnav.shape.remeshing import coarsened
 from pancreasnav.shape.target import Target
-from pancreasnav.shape.warp import Warp
 
 _SAME_MISFIT_MM, _SAME_STRAIN, _SURE_MISFIT_MM = 1.7, 0.1, 0.4
 _COARSENING, _FEWEST_COARSE_VERTICES = 5, 400

@@ -10,9 +10,9 @@ from scipy import linalg
 from pancreasnav.geometry.distance import quick_tree
 from pancreasnav.geometry.rigid import unit
 from pancreasnav.geometry.surface import Surface
-from pancreasnav.shape.lengthwise import lengthwise
+from pancreasnav.shape.default.lengthwise import lengthwise
+from pancreasnav.shape.default.warp_prior import breathing_prior
 from pancreasnav.shape.target import Target, spread
-from pancreasnav.shape.warp_prior import breathing_prior
 
 _MOST_SAMPLES, _FEWEST_SAMPLES, _CENTRES = 1000, 400, 100
 _STEPS = 12

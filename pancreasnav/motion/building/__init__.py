@@ -1,0 +1,1 @@
+"""From a cohort's segmentations to a model."""

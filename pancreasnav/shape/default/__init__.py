@@ -1,0 +1,1 @@
+"""The default method: a smooth warp of space, then a membrane that flows onto the target."""

@@ -1,0 +1,1 @@
+"""The four methods that Nakao et al. compare."""
