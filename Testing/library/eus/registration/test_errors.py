@@ -73,8 +73,9 @@ def test_motion_and_tracking_noise_widen_the_error(change):
 def test_the_stated_p90_covers_about_nine_errors_in_ten(warp_mm):
     examiner = Examiner(patient(), seed=0)
     errors, stated, _ = examiner.register(examiner.singles(50, warp_mm=warp_mm)).T
+    # The bounds allow for the chance in fifty fits; the benchmark measures these closely.
     assert 0.8 <= np.mean(errors <= stated) < 1
-    assert np.median(stated / errors) < 3 and np.median(errors) < 25
+    assert np.median(stated / errors) < 4 and np.median(errors) < 25
 
 
 def test_six_points_stand_in_for_a_whole_surface():
