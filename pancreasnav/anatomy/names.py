@@ -43,6 +43,7 @@ def _spelt(spellings: str) -> list[tuple[str, ...]]:
 _WHOLES = {words: name for name, role in ROLES.items() for words in _spelt(f"{name};{role.spellings}")}
 _WHOLES |= {_words(role.label): name for name, role in ROLES.items()}
 _PARTS = {words: name for name, role in ROLES.items() for words in _spelt(role.parts)}
+_PREDICTION = _words("GTV predicted")
 _LESIONS = set(_spelt(LESION_SPELLINGS))
 
 
@@ -99,6 +100,9 @@ def assign_roles(
         roles[name] = name
     if "gtv" not in candidates:
         candidates["gtv"] = [name for name in names if roles[name] == name and is_lesion(name)]
+    if not any(candidates.values()):
+        # Beside drawn contours, a prediction must not pass for one of them.
+        candidates["gtv"] = [name for name in names if roles[name] == name and _words(name) == _PREDICTION]
 
     contested = {}
     for role, rivals in candidates.items():

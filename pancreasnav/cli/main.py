@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
 from importlib import import_module
+from io import TextIOWrapper
 
 from pancreasnav import __version__
 from pancreasnav.errors import InputError
@@ -24,6 +25,8 @@ COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = _parser(arguments[0] if arguments else None).parse_args(arguments)
     try:
         outcome = options.run(options)

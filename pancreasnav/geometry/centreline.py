@@ -15,7 +15,7 @@ from scipy.spatial import KDTree
 
 from pancreasnav.geometry.lumen import STEP_MM, Line, Lumen
 from pancreasnav.geometry.meshing import occupancy
-from pancreasnav.geometry.rigid import unit
+from pancreasnav.geometry.rigid import transform_points, unit
 from pancreasnav.geometry.voxels import Mask
 
 _MOST_ROUTE_VOXELS = 40_000
@@ -36,6 +36,7 @@ class MedialAxis:
 
 
 def medial_axis(mask: Mask) -> MedialAxis:
+    mask, to_patient = mask.in_own_frame()
     lumen = Lumen(mask)
     lines: list[Line] = []
     edges, count = [], 0
@@ -53,6 +54,7 @@ def medial_axis(mask: Mask) -> MedialAxis:
         count += len(own)
     points, tangents, radii = map(np.concatenate, zip(*lines, strict=True))
     branches = np.repeat(np.arange(len(lines)), [len(line.points) for line in lines])
+    points, tangents = transform_points(to_patient, points), tangents @ to_patient[:3, :3].T
     return MedialAxis(points, tangents, radii, branches, np.vstack(edges))
 
 

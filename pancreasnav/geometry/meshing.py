@@ -24,6 +24,7 @@ _SPECK_MM3, _SPECK_SHARE = 30.0, 0.005
 
 def mask_to_surface(mask: Mask) -> Surface:
     """A closed surface without the voxels' steps that encloses the mask's volume."""
+    mask, to_patient = mask.in_own_frame()
     spacing = mask.grid.spacing
     field = occupancy(mask, _bin_sizes(mask))
     if spacing.max() >= _THICK_SLICE_RATIO * np.median(spacing):
@@ -36,7 +37,7 @@ def mask_to_surface(mask: Mask) -> Surface:
     surface = _without_specks(surface)
     # Cutting corners and smoothing both thin a narrow structure.
     growth = np.clip((mask.volume - surface.volume) / surface.area, -spacing.min() / 2, spacing.min() / 2)
-    return surface.with_vertices(surface.vertices + growth * surface.vertex_normals)
+    return surface.with_vertices(surface.vertices + growth * surface.vertex_normals).transformed(to_patient)
 
 
 def surface_to_mask(surface: Surface, lattice: Grid) -> Mask:

@@ -125,6 +125,20 @@ class Mask:
     def transformed(self, matrix: np.ndarray) -> "Mask":
         return Mask(self.voxels, matrix @ self.affine)
 
+    def in_own_frame(self) -> tuple["Mask", np.ndarray]:
+        """This mask in a voxel order and a frame set by its shape alone, and the way back to the patient.
+
+        Whatever is computed there cannot depend on how the file was stored or how the patient lay.
+        """
+        order = np.lexsort((self.voxels.shape, self.grid.spacing.round(4)))
+        last = np.array(self.voxels.shape) - 1
+        backwards = self.grid.to_index(self.centroid).round(6) > last / 2
+        voxels = np.flip(self.voxels, tuple(np.flatnonzero(backwards))).transpose(order)
+        affine = self.affine @ pose(np.diag(1.0 - 2 * backwards)[:, order], backwards * last)
+        turn, steps = np.linalg.qr(affine[:3, :3])
+        signs = np.sign(np.diag(steps))
+        return Mask(voxels, pose((signs[:, None] * steps).round(5))), pose(turn * signs, affine[:3, 3])
+
     def on(self, grid: Grid) -> "Mask":
         """This mask on another grid, clipped to it. Exact when the two share a lattice."""
         start = grid.offset_of(self.grid)

@@ -122,3 +122,8 @@ def test_terminology_speaks_only_for_a_name_that_says_nothing():
 def test_an_unknown_vessel_is_still_a_vessel():
     anatomy = assemble(cubes("iliac_artery_left", "V_Renal_L", "Cystic duct", "Product", "a_node"))
     assert {name for name in anatomy if anatomy[name].kind == "other"} == {"Product", "a_node"}
+
+
+def test_a_prediction_is_the_gtv_only_of_a_file_with_nothing_drawn():
+    assert "gtv" in assemble(cubes("GTV_predicted", "GTV_envelope90_notPTV"))
+    assert "gtv" not in assemble(cubes("GTV_predicted", "Stomach"))
