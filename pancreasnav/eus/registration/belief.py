@@ -53,14 +53,14 @@ class Belief:
         sector = sector_points()
         unclaimed = plane_tre(pose, self._poses, sector) > _RIVAL_MM
         probability = float(np.mean(~unclaimed))
-        poses = self._poses[unclaimed]
+        poses, log_density = self._poses[unclaimed], self._match.log_density[0, unclaimed]
         images = transform_points(poses, sector).reshape(len(poses), sector.size) / len(sector) ** 0.5
         near = cdist(images, images, "sqeuclidean") <= _RIVAL_MM**2
         rivals: list[Rival] = []
         while len(rivals) < _MOST_RIVALS and near.sum(axis=1).max(initial=0) >= _LEAST_RIVAL * _DRAWS:
             members = near[near.sum(axis=1).argmax()].copy()
             spread = np.square(images[members] - images[members].mean(axis=0)).sum(axis=1)
-            typical = poses[members][spread.argmin()]
+            typical = poses[members][np.argmax(log_density[members] - spread / spread.mean().clip(1))]
             share = np.count_nonzero(members) / _DRAWS
             rivals.append(Rival(typical, float(share), float(target_tre(typical, pose, target))))
             near[members], near[:, members] = False, False

@@ -116,12 +116,13 @@ def test_register_is_the_batched_engine_on_one_try():
 
 
 def test_the_station_confines_the_probe():
-    frame = pn.eus.Frame([(-15, 20), (5, 30), (20, 22)], ["pancreas", "splenic_vein", "liver"])
-    for station in ("stomach", "Duodenum"):
-        fit = register(patient(), frame, station=station)
-        wall = patient()[station].surface.vertices
-        gaps = [np.linalg.norm(wall - rival.pose[:3, 3], axis=1).min() for rival in fit.rivals]
-        assert gaps and np.median(gaps) < 8
+    def from_duodenum(pose):
+        return np.linalg.norm(patient()["duodenum"].surface.vertices - pose[:3, 3], axis=1).min()
+
+    view = max(views(), key=lambda view: from_duodenum(view[0]))
+    right, wrong = (register(patient(), frame_of(view), station=name) for name in ("stomach", "Duodenum"))
+    assert pn.eus.plane_tre(right.pose, view[0]) < 10
+    assert from_duodenum(wrong.pose) < from_duodenum(right.pose) / 2
 
 
 @pytest.mark.parametrize(
