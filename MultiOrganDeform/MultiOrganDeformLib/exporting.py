@@ -18,7 +18,7 @@ from pancreasnav.io.files import suffix_of
 from pancreasnav.io.image import read_grid
 from pancreasnav.scene.jobs.job import Job
 from pancreasnav.scene.nodes.placement import dicom_files, scan_identity, volume_grid, world_matrix
-from pancreasnav.scene.nodes.reading import contents_of, image_of
+from pancreasnav.scene.nodes.reading import contents_of
 from pancreasnav.scene.reports import ensure_report_packages
 
 _SAME_CORNER_MM = 0.5
@@ -45,8 +45,7 @@ def start_report(parameters: Any, path: PathLike) -> Job:
     """The same question gives the same answer, so the report needs nothing that a saved scene lacks."""
     _check_current(parameters)
     ensure_report_packages()
-    cbct = parameters.cbct and image_of(parameters.cbct)
-    return Job(partial(tasks.write_report, question_of(parameters), Path(path).absolute(), cbct))
+    return Job(partial(tasks.write_report, question_of(parameters), Path(path).absolute()))
 
 
 def _check_current(parameters: Any) -> None:

@@ -15,6 +15,7 @@ from MultiOrganDeformLib.predicting import PREDICTION
 from pancreasnav import InputError, read_anatomy
 from pancreasnav.geometry.polydata import from_polydata
 from pancreasnav.geometry.rigid import transform_points, turn_about
+from pancreasnav.scene.nodes.placement import volume_grid
 from pancreasnav.scene.nodes.reading import anatomy_of, fingerprint
 from pancreasnav.scene.nodes.writing import add_transform
 from pancreasnav.scene.selftest import SelfTest
@@ -91,6 +92,7 @@ class MultiOrganDeformTest(SelfTest):
     def _predicts_from_a_few_slices_under_a_transform(self, predict: Any) -> None:
         parameters = predict.parameters
         drawn, cbct = anatomy_of(parameters.daily), parameters.cbct
+        grid = volume_grid(cbct)
         match = turn_about(_true_centre(), [0.03, 0.0, -0.05], [12.0, -7.0, 5.0])
         cbct.SetAndObserveTransformNodeID(add_transform(match, "Match").GetID())
         self.assertRaisesRegex(InputError, "different transforms", self.logic.start_prediction)
@@ -102,7 +104,7 @@ class MultiOrganDeformTest(SelfTest):
         segmentation = parameters.daily.GetSegmentation()
         self.assertEqual(segmentation.GetNthSegment(0).GetName(), "Duodenum")
         for identifier in segmentation.GetSegmentIDs():
-            voxels = drawn[segmentation.GetSegment(identifier).GetName()].source.on(drawn.grid).voxels.T
+            voxels = drawn[segmentation.GetSegment(identifier).GetName()].mask.on(grid).voxels.T
             sparse = voxels & (np.arange(len(voxels)) % 5 == 0)[:, None, None]
             slicer.util.updateSegmentBinaryLabelmapFromArray(
                 sparse.astype("u1"), parameters.daily, identifier, cbct

@@ -13,10 +13,11 @@ from pancreasnav.anatomy.cohort import Phase
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Image, Surface
 from pancreasnav.geometry.distance import SurfaceLocator
+from pancreasnav.io.atomic import replacing_file, replacing_in
 from pancreasnav.io.cohort import PhaseFile, read_cohort, read_phases
 from pancreasnav.io.contents import Contents
 from pancreasnav.io.segmentation import read_contents
-from pancreasnav.motion.pairing import nearest_first, pair_up
+from pancreasnav.motion.evidence.pairing import nearest_first, pair_up
 from pancreasnav.parallel import Progress, run_tasks
 from pancreasnav.phantom.cohorts import CONTOURED_ON_4DCT
 from pancreasnav.phantom.treatment import VISIBLE_ON_CBCT
@@ -111,19 +112,24 @@ def answer(question: Question, progress: Progress) -> Answer:
     return Answer(prediction, question.planning[question.target].surface, organs)
 
 
-def write_report(question: Question, path: Path, cbct: Image | None, progress: Progress) -> Path:
+def write_report(question: Question, path: Path, progress: Progress) -> Path:
     from pancreasnav.report.prediction import write_prediction_report
 
-    prediction = motion.predict(**vars(question), progress=progress)
-    write_prediction_report(path, prediction, question.planning, question.daily)
+    with replacing_file(path) as staged:
+        prediction = motion.predict(**vars(question), progress=progress)
+        progress("Drawing the report", 0, 1)
+        write_prediction_report(staged, prediction, question.planning, question.daily)
     return path
 
 
 def write_validation(model: motion.Model, folder: Path, executor: Executor, progress: Progress) -> Path:
     from pancreasnav.report.validation import write_validation_report
 
-    write_validation_report(folder, motion.validate(model, executor=executor, progress=progress))
-    return folder
+    with replacing_in(folder) as staging:
+        report = write_validation_report(
+            staging, motion.validate(model, executor=executor, progress=progress)
+        )
+    return folder / report.name
 
 
 def organs_to_draw(planning: Anatomy, target: str) -> tuple[dict[str, Surface], np.ndarray]:

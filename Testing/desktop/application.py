@@ -28,7 +28,8 @@ def run_in_slicer(module_name, folder, *arguments):
     paths = os.environ.get("SLICER_MODULE_PATHS", "").split(os.pathsep)
     paths = list(filter(None, paths)) or [str(ROOT / name) for name in MODULES]
     call = ascii((module_name, str(folder), [str(argument) for argument in arguments]))
-    code = f"import sys; sys.path.append({str(ROOT)!a}); from Testing.desktop.inside.session import run; run(*{call})"
+    code = f"import sys; sys.path.append({str(ROOT)!a}); "
+    code += f"from Testing.desktop.inside.session import run; run(*{call})"
     command = [SLICER, "--no-splash", "--testing", "--disable-settings", "--ignore-slicerrc"]
     command += ["--additional-module-paths", *paths, "--python-code", code]
     if _NEEDS_A_SCREEN:
@@ -42,6 +43,6 @@ def run_in_slicer(module_name, folder, *arguments):
     # Slicer exits with 0 when it never ran the code, and can lose the start of its output.
     verdict = Path(folder, "verdict.txt")
     assert verdict.exists(), f"Slicer did not finish:\n{output}"
-    assert verdict.read_text(encoding="utf-8") == "", f"{verdict.read_text(encoding='utf-8')}\n{output}"
-    assert ended.returncode == 0, output
+    faults = verdict.read_text(encoding="utf-8")
+    assert not faults and ended.returncode == 0, f"{faults}\n{output}"
     return output

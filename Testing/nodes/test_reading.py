@@ -1,6 +1,9 @@
 import numpy as np
 import pytest
 import slicer
+from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
+from vtkmodules.vtkCommonCore import vtkPoints
+from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
 from vtkmodules.vtkCommonTransforms import vtkThinPlateSplineTransform
 
 import pancreasnav as pn
@@ -121,6 +124,29 @@ def test_closed_surfaces_are_read_without_voxels(scene, anatomy):
     meshes = anatomy.with_structures(pn.Structure(name, anatomy[name].surface) for name in ("gtv", "spleen"))
     found = anatomy_of(add_segmentation(meshes, "meshes"))
     assert np.array_equal(found["gtv"].source.vertices, anatomy["gtv"].surface.vertices)
+
+
+def test_planar_contours_are_filled_with_their_holes(scene):
+    angles = np.linspace(0, 2 * np.pi, 65)
+    rings = [
+        np.column_stack([30 + radius * np.cos(angles), 40 + radius * np.sin(angles), np.full(65, height)])
+        for height in (0.0, 3.0, 6.0, 9.0)
+        for radius in (20, 10)
+    ]
+    contours, lines = vtkPolyData(), vtkCellArray()
+    lines.SetData(65, numpy_to_vtkIdTypeArray(np.arange(65 * len(rings)), deep=True))
+    contours.SetPoints(vtkPoints())
+    contours.GetPoints().SetData(numpy_to_vtk(np.vstack(rings), deep=True))
+    contours.SetLines(lines)
+    segment = slicer.vtkSegment()
+    segment.SetName("ring")
+    segment.AddRepresentation("Planar contour", contours)
+    node = scene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+    node.GetSegmentation().SetSourceRepresentationName("Planar contour")
+    node.GetSegmentation().AddSegment(segment)
+    ring = anatomy_of(node)["ring"].source
+    assert ring.volume == pytest.approx(np.pi * (20**2 - 10**2) * 12, rel=0.02)
+    assert ring.centroid == pytest.approx([30, 40, 4.5], abs=0.1)
 
 
 def test_terminology_names_a_segment_that_has_no_name_of_its_own(node):

@@ -17,8 +17,10 @@ def export_lazily(namespace: dict[str, Any], homes: Mapping[str, str]) -> None:
             raise AttributeError(f"module {namespace['__name__']!r} has no attribute {name!r}")
         return getattr(import_module(homes[name]), name)
 
+    widget = f"{namespace['__name__']}Widget"  # Slicer looks this up as it starts, and calls it on first use
+    namespace[widget] = lambda parent=None: find(widget)(parent)
     namespace["__getattr__"] = find
-    namespace["__dir__"] = lambda: [*namespace, *homes]
+    namespace["__dir__"] = lambda: list({*namespace, *homes})
 
 
 def register_sample(name: str, thumbnail: str, starter: str) -> None:

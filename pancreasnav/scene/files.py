@@ -8,7 +8,7 @@ import slicer
 
 from pancreasnav.io.atomic import PathLike
 from pancreasnav.io.contents import Contents
-from pancreasnav.io.files import stem_of
+from pancreasnav.io.files import stem_of, suffix_of
 from pancreasnav.io.voxels.labels import Labels
 from pancreasnav.scene.jobs import tasks
 from pancreasnav.scene.jobs.job import Job
@@ -20,6 +20,8 @@ def start_loading(path: PathLike, labels: Labels | None = None) -> Job:
     """The job gives a segmentation node with the file's own names, from anything `read_anatomy` reads."""
     path = Path(path).absolute()
     name = stem_of(path.parent if path.name == "segmentations" else path)
+    if suffix_of(path) == ".dcm":  # such files often share a name, and only their folders differ
+        name = f"{path.parent.name} {name}"
     return Job(partial(tasks.contents_at, path, labels), then=partial(_add, name))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import qt
 import slicer
 
@@ -37,7 +38,7 @@ def show_scan(volume: Any, contours: Any) -> None:
         node.SetDisplayVisibility(node is contours)
 
 
-def jump_to(point: Sequence[float], field_mm: float | None = None) -> None:
+def jump_to(point: Sequence[float] | np.ndarray, field_mm: float | None = None) -> None:
     """Centre every slice view on the point, showing `field_mm` across its shorter side if given."""
     for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
         if field_mm is not None:
@@ -60,7 +61,7 @@ def show_table(table: Any) -> None:
         manager.tableWidget(0).mrmlTableViewNode().SetTableNodeID(table.GetID())
 
 
-def look_from_front(centre: Sequence[float] | None = None, field_mm: float = 300.0) -> None:
+def look_from_front(centre: Sequence[float] | np.ndarray | None = None, field_mm: float = 300.0) -> None:
     """Face the patient in the 3D view: at a field round the centre, or else at all that is shown."""
     manager = slicer.app.layoutManager()
     if not manager or not manager.threeDViewCount:

@@ -8,7 +8,14 @@ from slicer.i18n import tr as _
 
 from MultiOrganDeformLib import building, cohorts, samples, tasks
 from MultiOrganDeformLib.models import model_digest, model_of
-from MultiOrganDeformLib.panels.common import Tab, model_files, model_loader, offer_only_models, open_icon
+from MultiOrganDeformLib.panels.common import (
+    Tab,
+    model_files,
+    model_loader,
+    offer_only_models,
+    open_icon,
+    saved,
+)
 from MultiOrganDeformLib.panels.model_summary import summarise
 from pancreasnav.anatomy import Corrections
 from pancreasnav.anatomy.vocabulary import ROLES, label_of
@@ -162,7 +169,7 @@ class BuildPanel(Tab):
         if not (path := ask_where_to_save(_("Save the breathing model"), "model.smdm", model_files())):
             return None
         self.logic.save_model(self.parameters.model, path)
-        return _("Saved {path}").format(path=path)
+        return saved(path)
 
     def _show_fit(self) -> Job | str | None:
         if not self.ui.quality.selectedItems():

@@ -23,6 +23,10 @@ class Tab(Panel):
         self.results.set_visible(True)
 
 
+def saved(path: object) -> str:
+    return _("Saved {path}").format(path=path)
+
+
 def model_files() -> str:
     return _("Breathing models (*.smdm)")
 

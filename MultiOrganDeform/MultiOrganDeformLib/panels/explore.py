@@ -1,5 +1,7 @@
 """The Explore tab."""
 
+from itertools import count
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from slicer.i18n import tr as _
 from MultiOrganDeformLib import exploring
 from MultiOrganDeformLib.exploring import BREATHING, CURVES, VALIDATION
 from MultiOrganDeformLib.models import model_digest, model_of
-from MultiOrganDeformLib.panels.common import Tab, model_loader, offer_only_models, open_icon
+from MultiOrganDeformLib.panels.common import Tab, model_loader, offer_only_models, open_icon, saved
 from MultiOrganDeformLib.panels.model_summary import summarise
 from pancreasnav.anatomy.vocabulary import label_of
 from pancreasnav.scene import views
@@ -36,7 +38,7 @@ class ExplorePanel(Tab):
         self.validate = Action(
             ui.validate, lambda: self.logic.start_validation(self.parameters.model), self._show_first
         )
-        self.report = Action(ui.report, self._report, lambda folder: _("Saved in {path}").format(path=folder))
+        self.report = Action(ui.report, self._report, saved)
         self._clock = qt.QTimer(self.widget)
         self._clock.interval = _STEP_MS
         self._clock.connect("timeout()", self._advance)
@@ -133,5 +135,8 @@ class ExplorePanel(Tab):
         self.parameters.hidden_structures = [name for name, on in ticks(self.ui.structures).items() if not on]
 
     def _report(self) -> Job | None:
-        folder = ask_for_folder(_("A folder for the validation report"))
-        return self.logic.start_validation_report(self.parameters.model, folder) if folder else None
+        if not (parent := ask_for_folder(_("Where to put the report's folder"))):
+            return None
+        folders = (Path(parent, f"validation {number}") for number in count(1))
+        unused = next(folder for folder in folders if not folder.exists())
+        return self.logic.start_validation_report(self.parameters.model, unused)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import qt
 from slicer.i18n import tr as _
 
 from MultiOrganDeformLib import predicting
@@ -13,6 +12,7 @@ from MultiOrganDeformLib.panels.common import (
     model_loader,
     offer_only_models,
     open_icon,
+    saved,
 )
 from MultiOrganDeformLib.panels.prediction_figures import show_figures
 from MultiOrganDeformLib.predicting import PREDICTION
@@ -50,7 +50,7 @@ class PredictPanel(Tab):
         )
         self.predict = Action(ui.predict, self.logic.start_prediction, self._predicted)
         self.export = Action(ui.export, self._export, lambda notes: "\n".join([_("Exported."), *notes]))
-        self.report = Action(ui.report, self._report, self._open_report)
+        self.report = Action(ui.report, self._report, saved)
         ui.show.connect("clicked()", self.take_views)
         ui.method.connect(
             "activated(int)", lambda _: self.parameters.setValue("method", ui.method.currentData)
@@ -129,7 +129,3 @@ class PredictPanel(Tab):
     def _report(self) -> Job | None:
         path = ask_where_to_save(_("Save the report"), "prediction.html", _("Web page (*.html)"))
         return self.logic.start_report(path) if path else None
-
-    def _open_report(self, path: Any) -> str:
-        qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(path)))
-        return _("Saved {path}").format(path=path)

@@ -25,7 +25,7 @@ def show_figures(ui: Any, data: dict[str, Any], with_planned: bool) -> None:
         )
         for gap in summary["clearances"]
     ]
-    fill_table(ui.gaps, (_("Organ at risk"), _("From the target"), _("From the envelope")), gaps)
+    fill_table(ui.gaps, (_("Gap to"), _("Target (mm)"), _("Envelope (mm)")), gaps)
     ui.gaps.visible = bool(gaps)
     _title, columns, rows = data["evidence"]
     fill_table(ui.evidence, columns, rows)
@@ -33,7 +33,7 @@ def show_figures(ui: Any, data: dict[str, Any], with_planned: bool) -> None:
 
 
 def _gap(mm: float) -> str:
-    return (_("{mm:.1f} mm") if mm >= 0 else _("overlaps {mm:.1f} mm")).format(mm=abs(mm))
+    return ("{mm:.1f}" if mm >= 0 else _("overlap {mm:.1f}")).format(mm=abs(mm))
 
 
 def _legend(target: str, with_itv: bool, with_planned: bool) -> str:

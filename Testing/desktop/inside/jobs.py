@@ -1,4 +1,4 @@
-"""Jobs that are refused, crash, or are ended in each way. The caller checks that no process outlives Slicer."""
+"""Jobs that are refused, crash, or are ended. The caller checks that the last does not outlive Slicer."""
 
 import os
 import tempfile

@@ -13,7 +13,7 @@ _ALLOWED_AT_START = {"pancreasnav", "pancreasnav.errors", "pancreasnav.scene", "
 
 def main(name, page):
     loaded = {module for module in sys.modules if module.partition(".")[0] == "pancreasnav"}
-    assert loaded == _ALLOWED_AT_START, f"Slicer's start imported {sorted(loaded)}"
+    assert loaded == _ALLOWED_AT_START, f"Slicer's start imported {sorted(loaded ^ _ALLOWED_AT_START)[:9]}"
     slicer.util.mainWindow().resize(1500, 1000)
     report = StringIO()
     result = unittest.TextTestRunner(report).run(unittest.defaultTestLoader.loadTestsFromName(name))
@@ -25,3 +25,4 @@ def main(name, page):
     names = {"slicer": slicer}
     for code in examples:
         exec(compile(code, page, "exec"), names)
+    return names

@@ -1,4 +1,4 @@
-"""Make the tutorials' pictures: `python -m Testing.desktop.screenshots [multi_organ_deform] [eus_planner]`."""
+"""The tutorials' pictures: `python -m Testing.desktop.screenshots [multi_organ_deform] [eus_planner]`."""
 
 import sys
 import tempfile

@@ -8,7 +8,7 @@ import signal
 import sys
 import tempfile
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -103,8 +103,9 @@ class Job:
         self._folder.cleanup()
         # Qt is still inside this process's signal, so it must outlive the call.
         qt.QTimer.singleShot(0, self._release)
-        for listener in self.on_end:
-            listener()
+        with ExitStack() as listeners:  # one that raises must not leave `wait` waiting
+            for listener in reversed(self.on_end):
+                listeners.callback(listener)
 
     def _release(self) -> None:
         self._process.disconnect("readyReadStandardOutput()", self._read)

@@ -1,5 +1,6 @@
 """The shapes in a segmentation node, before any parent transform and before their names are understood."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from pancreasnav.io.terminology import terminology_words
 from pancreasnav.io.voxels.runs import Runs, runs_of
 from pancreasnav.scene.nodes.placement import to_array
 
-LABELMAP, CLOSED_SURFACE = "Binary labelmap", "Closed surface"
+LABELMAP, CLOSED_SURFACE, PLANAR_CONTOUR = "Binary labelmap", "Closed surface", "Planar contour"
 REFERENCE_GEOMETRY = "Reference image geometry"
 
 
@@ -35,9 +36,11 @@ def read_segments(node: Any) -> tuple[list[Segment], Grid | None]:
     """Each segment from its source representation, and the scan's grid where it is known."""
     segmentation = node.GetSegmentation()
     segments, scan = segments_in(segmentation), _reference_grid(segmentation)
-    shapes: list[Mask] | list[Surface]
+    shapes: Sequence[Mask | Surface]
     if segmentation.GetSourceRepresentationName() == CLOSED_SURFACE:
         shapes = [_surface(segment) for segment in segments]
+    elif segmentation.GetSourceRepresentationName() == PLANAR_CONTOUR:
+        shapes, scan = _filled_contours(segments, scan, node.GetName())
     else:
         shapes, own = _masks(_with_labelmaps(node), node.GetName())
         scan = scan if own is None or (scan is not None and scan.offset_of(own) is not None) else own
@@ -82,6 +85,26 @@ def _surface(segment: Any) -> Surface:
         return Surface(np.empty((0, 3)), np.empty((0, 3)))
     surface = from_polydata(run_filter(vtkTriangleFilter(), polydata))
     return closed(surface, repr(segment.GetName())) if len(surface.triangles) else surface
+
+
+def _filled_contours(
+    segments: list[Any], scan: Grid | None, source: str
+) -> tuple[list[Mask | Surface], Grid | None]:
+    """SlicerRT's contours, filled by the rule that an RTSTRUCT file gets."""
+    from pancreasnav.io.dicom.rois import Roi
+    from pancreasnav.io.dicom.rtstruct import fill_rois
+
+    rois = [Roi(one.GetName(), _polygons(one.GetRepresentation(PLANAR_CONTOUR))) for one in segments]
+    filled, scan = fill_rois(rois, scan, repr(source), [])
+    return [segment.shape for segment in filled], scan
+
+
+def _polygons(polydata: Any) -> list[np.ndarray]:
+    if polydata is None or not polydata.GetNumberOfLines():
+        return []
+    lines, points = polydata.GetLines(), vtk_to_numpy(polydata.GetPoints().GetData()).astype(float)
+    loops = np.split(vtk_to_numpy(lines.GetConnectivityArray()), vtk_to_numpy(lines.GetOffsetsArray())[1:-1])
+    return [points[loop] for loop in loops if len(loop) >= 3]
 
 
 def _reference_grid(segmentation: Any) -> Grid | None:

@@ -138,7 +138,9 @@ def cell_text(cell: object) -> str:
     return str(cell)
 
 
-def add_chart(name: str, x_label: str, y_label: str, x: Sequence[float], series: Mapping[str, Any]) -> Any:
+def add_chart(
+    name: str, x_label: str, y_label: str, x: Sequence[float] | np.ndarray, series: Mapping[str, Any]
+) -> Any:
     """A line chart with its series and their table."""
     rows = np.column_stack([x, *series.values()]).astype(float).tolist()
     table = add_table(f"{name} data", [x_label, *series], rows)

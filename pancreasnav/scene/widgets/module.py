@@ -113,6 +113,7 @@ class ModuleWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         scene = slicer.mrmlScene
         for event in (scene.StartCloseEvent, scene.StartImportEvent):
             self.addObserver(scene, event, self._unbind)
+        self.addObserver(scene, scene.StartCloseEvent, _silence_segmentations)
         for event in (scene.EndCloseEvent, scene.EndImportEvent):
             self.addObserver(scene, event, self._start_afresh)
         for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent):
@@ -202,3 +203,9 @@ class ModuleWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         for panel in filter(None, (self.header, self._shown)):
             with self.message.catching():
                 panel.refresh()
+
+
+def _silence_segmentations(*_event: object) -> None:
+    """While a scene with several closes, Slicer's slice controllers restyle each, and log errors for it."""
+    for display in slicer.util.getNodesByClass("vtkMRMLSegmentationDisplayNode"):
+        display.DisableModifiedEventOn()

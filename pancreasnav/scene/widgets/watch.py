@@ -27,7 +27,7 @@ _EVENTS = {
 
 
 class Watch:
-    def __init__(self, on_change: Callable[[], None], delay_ms: int = 0) -> None:
+    def __init__(self, on_change: Callable[[], object], delay_ms: int = 0) -> None:
         self._observations: list[tuple[Any, int]] = []
         self._timer = qt.QTimer()
         self._timer.setSingleShot(True)

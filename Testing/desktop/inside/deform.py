@@ -1,0 +1,55 @@
+"""MultiOrganDeform's own tests, then a CBCT from Slicer's DICOM database and an RTSTRUCT for it."""
+
+from pathlib import Path
+from unittest import TestCase
+
+import numpy as np
+import pydicom
+import slicer
+from DICOMLib import DICOMUtils
+
+from Testing.desktop.inside import module
+
+check = TestCase()
+
+
+def main(page):
+    names = module.main("MultiOrganDeform", page)
+    with DICOMUtils.TemporaryDICOMDatabase(str(Path("database").absolute())) as database:
+        exports_in_the_cbct_s_own_coordinates(names["logic"], names["day"], database)
+
+
+def exports_in_the_cbct_s_own_coordinates(logic, day, database):
+    import pancreasnav as pn
+    from pancreasnav.geometry.rigid import transform_points, turn_about
+    from pancreasnav.scene.nodes.reading import anatomy_of, image_of
+    from pancreasnav.scene.nodes.writing import add_segmentation, add_transform
+    from Testing.library.io.dicom_files import write_series
+
+    unmoved, image = logic.prediction["centre_ras_mm"], image_of(day["cbct"])
+    slices = write_series(Path("cbct"), image.grid, values=image.values.clip(-1024))
+    DICOMUtils.importDicom("cbct", database)
+    cbct = slicer.mrmlScene.GetNodeByID(DICOMUtils.loadSeriesByUID([str(slices[0].SeriesInstanceUID)])[0])
+    with check.assertRaisesRegex(pn.InputError, "drawn on another image"):
+        logic.predict(day["planning"], day["daily"], cbct)
+
+    contours = anatomy_of(day["daily"])
+    daily = add_segmentation(pn.Anatomy(contours.values(), grid=contours.grid), "drawn", cbct)
+    match = turn_about(np.zeros(3), [0.0, 0.02, 0.04], [9.0, -4.0, 6.0])
+    transform = add_transform(match, "match")
+    for node in (cbct, daily):
+        node.SetAndObserveTransformNodeID(transform.GetID())
+    logic.predict(day["planning"], daily, cbct, matched=True)
+    np.testing.assert_allclose(
+        logic.prediction["centre_ras_mm"], transform_points(match, np.array(unmoved)), atol=0.5
+    )
+    logic.export("gtv.dcm")
+    np.testing.assert_allclose(pn.read_anatomy("gtv.dcm")["GTV_predicted"].centroid, unmoved, atol=0.6)
+    written = pydicom.dcmread("gtv.dcm").ReferencedFrameOfReferenceSequence[0]
+    check.assertEqual(written.FrameOfReferenceUID, slices[0].FrameOfReferenceUID)
+
+    # The world has not changed, so the prediction stands; but the way back to the files is lost.
+    for node in (cbct, daily):
+        node.HardenTransform()
+    with check.assertRaisesRegex(pn.InputError, "does not lie where its DICOM files put it"):
+        logic.export("misplaced.dcm")
