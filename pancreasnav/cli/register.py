@@ -90,7 +90,7 @@ def run(options: argparse.Namespace) -> Outcome:
             reference=reference,
         )
         transform.write_transform(fit.pose, staged)
-    notes += fit.notes
+    notes += [*anatomy.notes, *fit.notes]
     return Outcome(_text(fit, notes, options), {**asdict(fit), "notes": notes, "coordinate_system": "RAS"})
 
 

@@ -225,7 +225,7 @@ def test_frames_with_invalid_tracking_are_left_out(tmp_path):
     frames, notes = Session([tmp_path / "a.csv"], tip="right", transducer=(100, 10), **tracking).read()
     assert [frame.structures for frame in frames] == [("aorta",), ("spleen",)]
     assert frames[0].points[0] == pytest.approx((2, 5))
-    assert "Frame 1 was left out" in notes[0]
+    assert "frame 1 was left out" in notes[0]
 
 
 @pytest.fixture(scope="module")

@@ -65,7 +65,7 @@ class Session:
         frames, notes = [], []
         for place, (frame, number, calibration) in enumerate(clicked):
             if (pose := self._pose(place, number, calibration)) is None:
-                notes.append(f"Frame {number} was left out, since its tracking status is invalid.")
+                notes.append(f"The sequence's frame {number} was left out: its tracking is invalid.")
             else:
                 frames.append(Frame(frame.points, frame.structures, pose))
         if not frames:

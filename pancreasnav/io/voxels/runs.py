@@ -11,7 +11,7 @@ from pancreasnav.errors import InputError
 from pancreasnav.geometry import Grid, Mask
 from pancreasnav.io.files import MOST_STRUCTURES
 
-SLAB_BYTES = 2**20  # stays in the processor's cache
+SLAB_BYTES = 2**18  # stays in the processor's cache, and the allocator reuses it
 _FEW_RUNS, _MOST_RUNS = 200_000, 30_000_000
 _ROUNDING = 0.05
 
