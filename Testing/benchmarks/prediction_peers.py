@@ -1,15 +1,16 @@
-"""What a physicist would otherwise use: SimpleITK's deformable registration, and scikit-learn's regression."""
+"""The peers: SimpleITK's deformable registration, and scikit-learn's kernel ridge regression."""
 
 import numpy as np
 import SimpleITK as sitk
 
 from pancreasnav.geometry import Grid
 
-_STEP_MM = 3.0
+_STEP_MM = 4.0
+_SMOOTHING_MM = 15.0  # the best of 3, 7.5 and 15 on the phantom
 _REACH_MM = 20.0
 
 
-def registered_centre(planning, daily, names, centre, smoothing_mm=15.0):
+def registered_centre(planning, daily, names, centre):
     """Where rigid, then demons registration of the organs' distance maps takes a planning point."""
     corners = daily.grid.corners
     field = Grid.around(corners, _STEP_MM, margin=-2)
@@ -27,7 +28,7 @@ def registered_centre(planning, daily, names, centre, smoothing_mm=15.0):
     method.Execute(fixed, moving)
     demons = sitk.FastSymmetricForcesDemonsRegistrationFilter()
     demons.SetNumberOfIterations(25)
-    demons.SetStandardDeviations(smoothing_mm / _STEP_MM / 2)
+    demons.SetStandardDeviations(_SMOOTHING_MM / _STEP_MM)
     warp = sitk.DisplacementFieldTransform(
         demons.Execute(fixed, sitk.Resample(moving, fixed, rigid, sitk.sitkLinear, _REACH_MM))
     )

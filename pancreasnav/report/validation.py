@@ -26,6 +26,7 @@ def write_validation_report(folder: Path, result: Validation) -> Path:
 
 def add_validation(page: Page, result: Validation) -> None:
     tables, curves, paper = result.tables(), result.curves(), result.settings.paper
+    ridge = f"= {paper.ridge:g}" if paper.ridge else "chosen inside each fold"
     for caution in result.cautions:
         page.caution(caution)
     page.facts(
@@ -34,7 +35,7 @@ def add_validation(page: Page, result: Validation) -> None:
             "Phases": f"{len(result.fractions)}, besides the reference phase",
             "Organs": ", ".join(map(label_of, result.organs)),
             "The paper's configuration": f"{', '.join(map(label_of, result.paper_organs))}; {paper.points} "
-            f"points; β = {paper.beta:g}; λ {f'= {paper.ridge:g}' if paper.ridge else 'chosen inside each fold'}",
+            f"points; β = {paper.beta:g}; λ {ridge}",
         }
     )
     _add_table(page, tables["methods"], 2)

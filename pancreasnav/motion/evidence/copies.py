@@ -21,7 +21,6 @@ from pancreasnav.motion.evidence.walls import Wall, mean_by, thinned
 
 _SAME_POINTS = 0.97
 _COPY_ROUGHNESS = 1.15  # resampled copies score up to 1, and real repeat contours from 1.7
-_LEAST_MOBILITY = 0.3  # a copied bone or aorta is as right as the match that carried it over
 _LEAST_MOVE_MM = 2.0
 
 
@@ -41,7 +40,8 @@ def find_copies(
     registration: np.ndarray | None,
 ) -> Copies:
     """Refuses when nothing that breathes was drawn anew on another image."""
-    mobile = [pair for pair in pairs if tissue_of(pair.name).mobility >= _LEAST_MOBILITY] or list(pairs)
+    # A copied bone or aorta is as right as the match that carried it over.
+    mobile = [pair for pair in pairs if tissue_of(pair.name).breathes] or list(pairs)
     rigid = [pair for pair in mobile if _is_copy(pair, walls[pair.name], fits[pair.name].pose)]
     rejected: set[Pair] = set()
     for match in [np.eye(4)] if registration is None else [np.eye(4), registration]:

@@ -25,6 +25,10 @@ class Tissue:
     wander_mm: float = 0.8
     stranger_mm: float = 8.0
 
+    @property
+    def breathes(self) -> bool:
+        return self.mobility >= 0.3
+
 
 _SKELETON = Tissue(0.0, softness=0.1, slide_mm=0.4, stranger_mm=4.0)
 _GUT = Tissue(1.0, slide_mm=3.0, reshape_mm=2.5, bulge_mm=30.0, wander_mm=6.0, stranger_mm=13.0)

@@ -71,12 +71,15 @@ def estimate_target(
     screened: Screened,
     patterns: Sequence[Pattern],
     skeleton: tuple[np.ndarray, float] | None = None,
-    may_be_copies: bool = False,
+    least_scale: float = 0.0,
 ) -> Estimate:
-    """`skeleton` is the clinic's match on bone with its error, if that is to be believed."""
+    """`skeleton` is the clinic's match on bone with its error, if that is to be believed.
+
+    The day's motion is taken to have at least `least_scale` times a typical day's variance.
+    """
     common, setup_mm = skeleton or (screened.alignment.pose, None)
     patches = planned.patches({name: walls[name] for name in outlines}, _PATCHES)
-    least_scale = max(_LEAST_SCALES.get(len(outlines), 0.0), float(may_be_copies))
+    least_scale = max(least_scale, _LEAST_SCALES.get(len(outlines), 0.0))
     field = fit_field(patches, outlines, patterns, common, screened.own_poses, setup_mm, least_scale)
     places = field.places(planned.target.name, planned.nodes)
     if planned.lies_in_pancreas:

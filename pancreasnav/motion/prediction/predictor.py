@@ -1,6 +1,7 @@
 """Predicting a structure that cannot be seen on the day from those that can."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from pancreasnav.geometry import Surface
 from pancreasnav.geometry.rigid import fit_rigid
 from pancreasnav.motion.evidence.day import Day, read_day
 from pancreasnav.motion.evidence.planned import Planned
+from pancreasnav.motion.evidence.tissue import tissue_of
 from pancreasnav.motion.model import Model
 from pancreasnav.motion.prediction.estimate import Estimate, estimate_target, ranked_patterns
 from pancreasnav.motion.prediction.findings import (
@@ -139,14 +141,18 @@ def _estimate(planned: Planned, day: Day, patterns: list[Pattern], settings: Pre
             )
         skeleton = day.registration, settings.setup_mm
 
-    def fitted(day: Day) -> Estimate:
+    def fitted(day: Day, least_scale: float = 0.0) -> Estimate:
         return estimate_target(
-            planned, day.walls, day.outlines, day.screened, patterns, skeleton, bool(day.suspect)
+            planned, day.walls, day.outlines, day.screened, patterns, skeleton, least_scale
         )
 
     estimate = fitted(day)
-    if day.suspect and len(day.suspect) < len(day.pairs):
-        estimate = estimate.widened(fitted(day.without(day.suspect)).positions[None])
+    if day.suspect:
+        # Copies hide whatever deformation there was, so the error is a typical day's at the least.
+        drawn = [name for name in day.pairs if name not in day.suspect and tissue_of(name).breathes]
+        wary = fitted(day, least_scale=1.0)
+        other = fitted(day.without(day.suspect)) if drawn else wary
+        estimate = replace(estimate, covariance=wary.covariance).widened(other.positions[None])
     if estimate.p90_mm > _USELESS_MM:
         raise InputError(
             f"The daily contours ({', '.join(day.pairs)}) leave the {planned.target.label}'s place open by "

@@ -15,7 +15,7 @@ MD, HD, DICE, CENTRE, STATED, INSIDE = range(len(MEASURES))
 ANCHORED = "default_anchored"
 PAPER_METHODS = ("per_region", "per_patient")
 FOLD_METHODS = (ANCHORED, *(method for method in METHODS if method not in PAPER_METHODS))
-_LABELS = {"default": METHODS["default"], ANCHORED: "Default, skeleton matched", **METHODS}
+LABELS = {"default": METHODS["default"], ANCHORED: "Default, skeleton matched", **METHODS}
 _FEW_PATIENTS = 10
 
 
@@ -69,13 +69,13 @@ class Validation:
             "methods": Table(
                 "All phases, each patient left out",
                 ("Method", *_with_spreads(CENTRE + 1), "Within the 90% error (%)", "Inside the envelope (%)"),
-                [(_LABELS[method], *_headline(scores)) for method, scores in self._answers.items()],
+                [(LABELS[method], *_headline(scores)) for method, scores in self._answers.items()],
             ),
             "phases": Table(
                 "By phase",
                 ("Method", "Phase (%)", *_with_spreads(DICE + 1)),
                 [
-                    (_LABELS[method], 100 * float(fraction), *_spreads(scores[:, phase, : DICE + 1]))
+                    (LABELS[method], 100 * float(fraction), *_spreads(scores[:, phase, : DICE + 1]))
                     for method, scores in self._answers.items()
                     for phase, fraction in enumerate(self.fractions)
                 ],
@@ -84,7 +84,7 @@ class Validation:
                 f"The paper's methods by β, {at}",
                 ("Method", "β", *_with_spreads(DICE + 1)),
                 [
-                    (_LABELS[method], f"{beta:g}", *_spreads(own[:, : DICE + 1]))
+                    (LABELS[method], f"{beta:g}", *_spreads(own[:, : DICE + 1]))
                     for method, scores in self.by_beta.items()
                     for beta, own in zip(self.settings.betas, scores, strict=True)
                 ],
@@ -96,7 +96,7 @@ class Validation:
                 f"The paper's methods by the number of sample points, {at}",
                 ("Method", "Points", *_with_spreads(HD + 1)),
                 [
-                    (_LABELS[method], count, *_spreads(own[..., : HD + 1]))
+                    (LABELS[method], count, *_spreads(own[..., : HD + 1]))
                     for method, scores in self.by_points.items()
                     for count, own in zip(self.settings.point_counts, scores, strict=True)
                 ],
@@ -117,7 +117,7 @@ class Validation:
                 ("Method", "Patient", "Phase (%)", *MEASURES),
                 [
                     (
-                        _LABELS[method],
+                        LABELS[method],
                         number,
                         100 * float(fraction),
                         *(None if np.isnan(v) else v for v in row.tolist()),
@@ -136,13 +136,13 @@ class Validation:
                 "Phase (%)",
                 MEASURES[measure],
                 100 * self.fractions,
-                {_LABELS[method]: _mean(scores[..., measure], 0) for method, scores in self._answers.items()},
+                {LABELS[method]: _mean(scores[..., measure], 0) for method, scores in self._answers.items()},
             )
             for key, measure in (("md", MD), ("hd", HD), ("dice", DICE))
         }
-        betas = {_LABELS[method]: scores[..., HD].mean(axis=1) for method, scores in self.by_beta.items()}
+        betas = {LABELS[method]: scores[..., HD].mean(axis=1) for method, scores in self.by_beta.items()}
         points = {
-            _LABELS[method]: scores[..., HD].mean(axis=(1, 2)) for method, scores in self.by_points.items()
+            LABELS[method]: scores[..., HD].mean(axis=(1, 2)) for method, scores in self.by_points.items()
         }
         counts = np.array(self.settings.point_counts)
         return curves | {
@@ -173,7 +173,7 @@ class Validation:
     @property
     def _answers(self) -> dict[str, np.ndarray]:
         return {
-            method: self.by_phase[method] for method in _LABELS if np.isfinite(self.by_phase[method]).any()
+            method: self.by_phase[method] for method in LABELS if np.isfinite(self.by_phase[method]).any()
         }
 
     def _anova(self) -> list[tuple[object, ...]]:

@@ -1,0 +1,139 @@
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import pancreasnav as pn
+from pancreasnav.anatomy import Structure
+from pancreasnav.geometry import Mask
+from pancreasnav.geometry.rigid import pose, transform_points, turn_about
+from pancreasnav.geometry.voxels import union
+from pancreasnav.motion import PredictionSettings
+from pancreasnav.phantom.breathing import moved
+
+COUCH = np.array([4.0, -6.3, 13.0])
+
+
+def apart(first, second):
+    return np.linalg.norm(first - second)
+
+
+@pytest.mark.parametrize("form", ["header", "resampled", "surfaces"])
+@pytest.mark.parametrize("with_model", [False, True])
+def test_a_couch_shift_is_recovered(planning, model, form, with_model):
+    surfaces = moved(planning.without("gtv"), lambda name, points: COUCH)
+    daily = {
+        "header": lambda: planning.without("gtv").transformed(pose(translation=COUCH)),
+        "resampled": lambda: pn.phantom.scanned(surfaces, grid=planning.grid),
+        "surfaces": lambda: surfaces,
+    }[form]()
+    found = pn.motion.predict(planning, daily, model if with_model else None)
+    assert apart(found.centre, planning["gtv"].surface.centroid + COUCH) < 0.25
+    assert any("moved rigidly" in caution for caution in found.cautions)
+    assert found.simulated_model == with_model == any("simulated" in caution for caution in found.cautions)
+
+
+def test_a_treatment_day_is_predicted_within_its_stated_error(planning, prediction, truth):
+    assert prediction.agreement.centre_mm == pytest.approx(apart(prediction.centre, truth.centroid))
+    assert (
+        prediction.agreement.centre_mm < prediction.p90_mm < apart(planning["gtv"].centroid, truth.centroid)
+    )
+    assert np.array_equal(prediction.surface.triangles, planning["gtv"].surface.triangles)
+    assert prediction.surface.volume == pytest.approx(planning["gtv"].surface.volume, rel=0.1)
+    assert pickle.loads(pickle.dumps(prediction)).facts() == prediction.facts()
+
+
+@settings(max_examples=3)
+@given(st.tuples(*[st.floats(-1.5, 1.5)] * 3), st.tuples(*[st.floats(-600, 600)] * 3))
+def test_another_frame_of_reference_moves_the_answer_with_it(predictor, day, prediction, turn, shift):
+    frame = turn_about(np.zeros(3), turn, shift)
+    found = predictor.predict(day.contours.transformed(frame))
+    assert np.abs(found.surface.vertices - transform_points(frame, prediction.surface.vertices)).max() < 0.2
+    assert found.p90_mm == pytest.approx(prediction.p90_mm, rel=0.06)
+
+
+def test_voxel_order_and_label_order_change_nothing(predictor, day, prediction):
+    def stored_otherwise(mask):
+        mirror = pose(np.diag([-1.0, 1, 1]), [len(mask.voxels) - 1, 0, 0])
+        return Mask(mask.voxels[::-1].transpose(2, 1, 0), (mask.affine @ mirror)[:, [2, 1, 0, 3]])
+
+    parts = [Structure(name, stored_otherwise(part.source)) for name, part in day.contours.items()]
+    assert apart(predictor.predict(day.contours.with_structures(parts[::-1])).centre, prediction.centre) < 0.4
+
+
+def test_a_shift_is_given_only_under_a_registration(planning, predictor, prediction):
+    assert prediction.shift is None
+    elsewhere = turn_about(np.zeros(3), (0, 0, 0.3), (300, -200, 500))
+    daily = planning.transformed(elsewhere @ pose(translation=(-3, 4, -12)))
+    shift = predictor.predict(daily, registration=np.linalg.inv(elsewhere)).shift
+    assert (shift.left, shift.posterior, shift.superior) == pytest.approx((3, -4, -12), abs=0.15)
+    assert str(type(shift)(3, -4, -12)) == "3.0 mm left, 4.0 mm anterior, 12.0 mm inferior"
+    with pytest.raises(pn.InputError, match="invert it"):
+        predictor.predict(daily, registration=elsewhere)
+    with pytest.raises(pn.InputError, match="rigid"):
+        predictor.predict(daily, registration=2 * np.eye(4))
+
+
+def test_a_shared_frame_of_reference_is_a_registration(planning):
+    framed = planning.only(["duodenum", "kidney_left", "gtv"])
+    framed.frame_of_reference = "one frame"
+    shift = pn.motion.predict(framed, framed.transformed(pose(translation=(5, -8, 0)))).shift
+    assert (shift.left, shift.posterior, shift.superior) == pytest.approx((-5, 8, 0), abs=0.15)
+
+
+def test_merged_and_sparsely_drawn_organs_serve(predictor, day, prediction):
+    def every_fourth_slice(mask):
+        return Mask(mask.voxels & (np.arange(mask.voxels.shape[2]) % 4 == 1), mask.affine).cropped()
+
+    drawn = day.contours
+    gut = Structure("stomach_and_duodenum", union([drawn["stomach"].mask, drawn["duodenum"].mask]))
+    kidneys = [Structure(name, every_fourth_slice(drawn[name].mask)) for name in drawn if "kidney" in name]
+    found = predictor.predict(drawn.with_structures([gut, *kidneys]))
+    assert {one.name for one in found.used} == {"stomach_and_duodenum", "kidney_left", "kidney_right"}
+    assert [gap.name for gap in found.clearances] == ["stomach_and_duodenum"]
+    assert apart(found.centre, prediction.centre) < 3.0
+
+
+def test_the_error_grows_as_evidence_thins(predictor, day, prediction, truth):
+    found = predictor.predict(day.contours, settings=PredictionSettings(structures=("kidney_left",)))
+    assert found.p90_mm > max(1.5 * prediction.p90_mm, apart(found.centre, truth.centroid))
+    assert found.envelope.volume > prediction.envelope.volume > prediction.surface.volume
+
+
+def test_the_error_grows_on_an_unruly_day(planning, predictor):
+    def stated(size_mm):
+        rng = np.random.default_rng(0)
+        daily = moved(planning, lambda name, points: size_mm * (rng.normal(size=3) + np.sin(points / 40)))
+        return predictor.predict(daily).p90_mm
+
+    assert stated(3.0) > 2 * stated(0.7)
+
+
+def test_any_structure_can_be_the_target(planning, day):
+    found = pn.motion.predict(planning, day.contours, target="Kidney_L")
+    assert found.target == "kidney_left"
+    assert found.set_aside["kidney_left"] == "is the target itself"
+    assert found.agreement.md_mm < 4
+
+
+def test_gaps_are_measured_to_the_drawn_organ_or_else_the_predicted_one(predictor, day, prediction):
+    wall = day.contours["stomach"].surface.vertices
+    nearest = min(np.linalg.norm(wall - point, axis=1).min() for point in prediction.surface.vertices[::5])
+    drawn, predicted = (
+        prediction.clearances[0],
+        predictor.predict(day.contours.without("stomach")).clearances[0],
+    )
+    assert (drawn.name, drawn.drawn, predicted.name, predicted.drawn) == ("stomach", True, "stomach", False)
+    assert drawn.target_mm == pytest.approx(nearest, abs=0.5)
+    assert drawn.envelope_mm < drawn.target_mm - 2
+    assert predicted.target_mm == pytest.approx(nearest, abs=8)
+
+
+@pytest.mark.parametrize(
+    "bad", [{"method": "best"}, {"structures": ()}, {"structures": "liver"}, {"setup_mm": np.nan}]
+)
+def test_bad_settings_are_refused(bad):
+    with pytest.raises(pn.InputError):
+        PredictionSettings(**bad)

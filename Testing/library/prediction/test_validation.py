@@ -1,0 +1,89 @@
+import csv
+import json
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import pancreasnav as pn
+from pancreasnav.cli.main import main
+from pancreasnav.motion.validation.result import CENTRE
+from pancreasnav.report.validation import write_validation_report
+
+BRIEF = pn.motion.ValidationSettings(betas=(3e-5, 1e-3), point_counts=(5, 50), trials=1)
+
+
+def reduced(model, names, phases=slice(None)):
+    patients = [
+        replace(
+            one,
+            fractions=one.fractions[phases],
+            vertices={name: one.vertices[name][phases] for name in names},
+        )
+        for one in model.patients
+    ]
+    return replace(model, templates={name: model.templates[name] for name in names}, patients=tuple(patients))
+
+
+@pytest.fixture(scope="module")
+def small(model):
+    return reduced(model, ("duodenum", "kidney_left", "gtv"), slice(2))
+
+
+@pytest.fixture(scope="module")
+def result(small):
+    return pn.motion.validate(small, BRIEF)
+
+
+def test_the_baselines_have_the_errors_that_the_motion_implies(small, result):
+    ways = np.array(
+        [(one.vertices["gtv"][1] - one.vertices["gtv"][0]).mean(axis=0) for one in small.patients]
+    )
+    from_others = ways - (ways.sum(axis=0) - ways) / 3
+    for method, expected in (("no_motion", ways), ("cohort_mean", from_others)):
+        assert result.by_phase[method][:, 0, CENTRE] == pytest.approx(
+            np.linalg.norm(expected, axis=1), abs=0.1
+        )
+
+
+def test_methods_that_learn_beat_those_that_do_not(result):
+    errors = {method: scores["md_mm"] for method, scores in result.summary()["methods"].items()}
+    assert max(errors["default"], errors["per_region"]) < 0.5 * min(errors["duodenum"], errors["no_motion"])
+
+
+def test_workers_change_nothing(small, result):
+    with ThreadPoolExecutor(2) as executor:
+        assert pn.motion.validate(small, BRIEF, executor).tables()["cases"] == result.tables()["cases"]
+
+
+def test_the_report_comes_with_every_table(result, tmp_path):
+    html = write_validation_report(tmp_path, result).read_text(encoding="utf-8")
+    assert "motion is simulated" in html
+    assert "ANOVA" in html
+    with (tmp_path / "subsets.csv").open(encoding="utf-8-sig") as file:
+        assert {row[0] for row in csv.reader(file)} == {
+            "Organs",
+            "duodenum",
+            "left kidney",
+            "duodenum, left kidney",
+        }
+    assert {path.stem for path in tmp_path.glob("*.csv")} == set(result.tables())
+
+
+def test_too_few_patients_leave_no_output(small, tmp_path, capsys):
+    pn.write_model(replace(small, patients=small.patients[:2]), tmp_path / "two.smdm")
+    assert (
+        main(["validate", str(tmp_path / "two.smdm"), "--out", str(tmp_path / "out"), "--workers", "1"]) == 2
+    )
+    assert "3 or more patients" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_command_reports_the_same_figures(small, result, tmp_path, capsys):
+    pn.write_model(small, tmp_path / "small.smdm")
+    options = ["--out", str(tmp_path / "out"), "--workers", "1", "--trials", "1", "--json"]
+    assert main(["validate", str(tmp_path / "small.smdm"), *options]) == 0
+    printed = json.loads(capsys.readouterr().out)["methods"]["per_region"]
+    assert printed["hd_mm"] == pytest.approx(result.summary()["methods"]["per_region"]["hd_mm"], abs=0.05)
+    assert (tmp_path / "out" / "report.html").is_file()
