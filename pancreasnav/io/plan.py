@@ -9,10 +9,10 @@ from typing import Any
 
 from pancreasnav.eus import Accuracy, Plan, Status, View
 from pancreasnav.io.atomic import PathLike, replacing_in
-from pancreasnav.io.ultrasound.landmarks import write_frames
 from pancreasnav.io.mesh import write_mesh
 from pancreasnav.io.tables import write_json
 from pancreasnav.io.transform import write_transform
+from pancreasnav.io.ultrasound.landmarks import write_frames
 
 _VERSION = 1
 _VIEW_FILE = re.compile(r"view_\d+\.(tfm|csv)|pair_\d+(\.csv|[ab]\.tfm)")

@@ -11,9 +11,9 @@ from pancreasnav.eus import Study
 from pancreasnav.eus.planning.findings import CaseStudy
 from pancreasnav.io.atomic import PathLike, replacing_in
 from pancreasnav.io.files import entries_of, existing, is_dicom, stem_of
-from pancreasnav.io.voxels.labelmap import structure_name
 from pancreasnav.io.segmentation import is_segmentation_file
 from pancreasnav.io.tables import write_csv, write_json
+from pancreasnav.io.voxels.labelmap import structure_name
 
 _VERSION = 1
 

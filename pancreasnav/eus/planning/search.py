@@ -28,6 +28,7 @@ def default_search(trials: Trials, status: np.ndarray) -> Found:
     screened = screen_views(trials, survey(trials, status))
     chart = Chart(trials.simulator, status)
     chart.record(screened.aims, screened.estimates, Status.ESTIMATED)
+    chart.correct(trials)
     chart.calibrate(trials)
 
     finalists, scores = tournament(
