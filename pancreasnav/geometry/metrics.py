@@ -31,7 +31,7 @@ class SurfaceDistances:
 def surface_distances(first: Surface, second: Surface, most_samples: int | None = None) -> SurfaceDistances:
     """Exact distances from every vertex and triangle centre, or from `most_samples` of them each way.
 
-    Large triangles are split first, so the result does not depend on how either surface is meshed.
+    Large triangles are split first, so the result hardly depends on how either surface is meshed.
     """
     there, back = _directed(first, second, most_samples), _directed(second, first, most_samples)
     return SurfaceDistances((there[0] + back[0]) / 2, max(there[1], back[1]), max(there[2], back[2]))

@@ -91,7 +91,6 @@ class Modes:
         products = np.zeros((len(self.patients),) * 2)
         for fraction in fractions:
             rows = np.array([(scale * one.displacements(name, fraction)).ravel() for one in self.patients])
-            rows -= rows.mean(axis=0)
             products += rows @ rows.T / len(fractions)
         return products
 
@@ -131,11 +130,12 @@ def _moments(model: Model, patient: PatientMotion, name: str) -> np.ndarray:
 
 
 def _principal_coordinates(products: np.ndarray) -> np.ndarray:
-    """U·S of the centred data, from its products. Each mode points towards its most extreme patient."""
-    values, vectors = np.linalg.eigh(products)
+    """U·S of the centred data, from its products. Each mode points towards deeper breathing."""
+    centring = np.eye(len(products)) - 1 / len(products)
+    values, vectors = np.linalg.eigh(centring @ products @ centring)
     kept = np.flatnonzero(values > max(1e-9 * values.max(), 1e-8))[::-1]
     coordinates = vectors[:, kept] * np.sqrt(values[kept])
-    return coordinates * np.sign(coordinates[np.abs(coordinates).argmax(axis=0), np.arange(len(kept))])
+    return coordinates * np.copysign(1, products.mean(axis=0) @ coordinates)
 
 
 def _missed(others: np.ndarray, point: np.ndarray, count: int) -> np.ndarray:

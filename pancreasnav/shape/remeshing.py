@@ -12,6 +12,7 @@ from pancreasnav.geometry.surface import Surface
 from pancreasnav.geometry.voxels import Grid, Mask
 from pancreasnav.shape.mesh import Connections
 
+_MOST_VOXELS_ACROSS = 200
 _BLURS = (1.0, 1.5, 2.2, 3.3, 5.0, 8.0)  # voxels
 _LEVELS = (0.45, 0.6, 0.25)  # about the same size; thin bridges broken; narrow tunnels closed
 
@@ -33,6 +34,7 @@ def coarsened(surface: Surface, vertex_count: int) -> Surface:
 def sphere_like(surface: Surface, vertex_count: int) -> Surface:
     """The pieces are joined, and the shape is blurred until no tunnel is left."""
     spacing = min(np.sqrt(surface.area / max(1.5 * vertex_count, 2500)), 1.2 * surface.volume / surface.area)
+    spacing = max(spacing, np.ptp(surface.vertices, axis=0).max() / _MOST_VOXELS_ACROSS)
     solid = surface_to_mask(surface, Grid.around(surface.vertices, spacing)).padded(int(2 * _BLURS[-1]))
     for blur in _BLURS:
         share = ndimage.gaussian_filter(_joined(solid.voxels, blur).astype(np.float32), blur)
@@ -60,3 +62,16 @@ def _joined(voxels: np.ndarray, blur: float) -> np.ndarray:
             rods[tuple(np.rint(rod).astype(int).T)] = True
             body = np.vstack([body, piece])
     return voxels | ndimage.binary_dilation(rods, iterations=int(2 * blur) + 1)
+
+
+def subdivided(surface: Surface) -> Surface:
+    """The same shape with a vertex added in the middle of each edge, after its own."""
+    count = len(surface.vertices)
+    sides = np.sort(surface.triangles[:, [[0, 1], [1, 2], [2, 0]]], axis=2)
+    middles = count + np.searchsorted(surface.edges @ [count, 1], sides @ [count, 1])
+    corners = np.stack([surface.triangles, middles, np.roll(middles, 1, axis=1)], axis=2)
+    return Surface(
+        np.vstack([surface.vertices, surface.vertices[surface.edges].mean(axis=1)]),
+        np.vstack([corners.reshape(-1, 3), middles]),
+        np.concatenate([surface.cut, surface.cut[surface.edges].any(axis=1)]),
+    )

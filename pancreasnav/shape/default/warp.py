@@ -12,9 +12,10 @@ from pancreasnav.geometry.rigid import unit
 from pancreasnav.geometry.surface import Surface
 from pancreasnav.shape.default.lengthwise import lengthwise
 from pancreasnav.shape.default.warp_prior import breathing_prior
+from pancreasnav.shape.remeshing import subdivided
 from pancreasnav.shape.target import Target, spread
 
-_MOST_SAMPLES, _FEWEST_SAMPLES, _CENTRES = 1000, 400, 100
+_SAMPLES, _CENTRES, _FEWEST_VERTICES = 1000, 100, 1500
 _STEPS = 12
 _SETTLED_MM = 0.02
 _NEAR_MM = 1.0  # below this misfit, the nearest point is the right one
@@ -22,20 +23,22 @@ _NEAR_MM = 1.0  # below this misfit, the nearest point is the right one
 _VOXEL_ERROR_MM, _VOXEL_PATCH_MM2, _DRAWING_PATCH_MM2 = 0.25, 25.0, 1000.0
 # Each of these grows with the misfit, and so fades as the shapes come together.
 _FACING, _LENGTHWISE, _LOOSENING = 4.0, 80.0, 2.0
-_LOOSENING_IF_CUT = 0.0
 _POINT_PULL = 0.1
 
 
 class Warp:
     def __init__(self, template: Surface, target: Target) -> None:
+        self._given = template
+        # A coarse mesh straddles the wall: its vertices alone lie outside every bulge.
+        while len(template.vertices) < _FEWEST_VERTICES:
+            template = subdivided(template)
         self.template, self.target = template, target
-        count = int(np.clip(len(template.vertices), _FEWEST_SAMPLES, _MOST_SAMPLES))
         order = quick_tree(template.vertices).indices
-        self._own = spread(order, template.vertex_areas * ~template.cut, count)
-        self._theirs = target.sample(count)
+        self._own = spread(order, template.vertex_areas * ~template.cut, _SAMPLES)
+        self._theirs = target.sample(_SAMPLES)
         centres = template.vertices[spread(order, template.vertex_areas, _CENTRES)]
         self._basis, self._precision = breathing_prior(template.vertices, centres)
-        self._area_a_pair = target.areas @ ~target.cut / (2 * count)
+        self._area_a_pair = target.areas @ ~target.cut / (2 * _SAMPLES)
 
     def within_patient(self, hopeless_mm: float = np.inf) -> tuple[Surface, float]:
         """The mesh moved as an organ moves, and the root mean square misfit that is left.
@@ -52,12 +55,12 @@ class Warp:
             settled = np.abs(self._basis[self._own] @ step.T).mean() < _SETTLED_MM
             if settled or misfit > hopeless_mm * (1 + 0.5 * max(_STEPS / 2 - count, 0)):
                 break
-        return mesh, misfit
+        return self._original_part(mesh), misfit
 
     def between_patients(self) -> Surface:
         """The mesh bent as far as it takes, with the organ's two ends going to their own."""
-        mesh, along, loosest = self.template, None, _LOOSENING_IF_CUT
-        if self.target.is_nearly_whole:
+        mesh, along, loosest = self.template, None, 0.0
+        if self.target.is_nearly_whole:  # otherwise nothing but the prior holds the part that was cut off
             mesh = mesh.with_vertices(mesh.vertices * np.sqrt(self.target.surface.area / mesh.area))
             along, loosest = self._lengthwise(), _LOOSENING
         mesh = self._placed(mesh)
@@ -67,7 +70,10 @@ class Warp:
             misfit, step = self._step(mesh, vertex, point, weights, looseness)
             weights += step
             mesh = mesh.with_vertices(mesh.vertices + self._basis @ step.T)
-        return mesh
+        return self._original_part(mesh)
+
+    def _original_part(self, mesh: Surface) -> Surface:
+        return self._given.with_vertices(mesh.vertices[: len(self._given.vertices)])
 
     def _placed(self, mesh: Surface) -> Surface:
         """Centre on centre. A cut moves the centre, so then the best of several shifts is taken."""
