@@ -1,6 +1,5 @@
 """Writing a prediction's volumes as a segmentation of the daily image."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 from pancreasnav.anatomy import Anatomy, Structure
@@ -18,12 +17,11 @@ def write_prediction(
     path: PathLike,
     daily: Anatomy,
     reference: Reference | None = None,
-    inputs: Iterable[PathLike | None] = (),
 ) -> tuple[list[Path], list[str]]:
     """Write `.seg.nrrd`, NIfTI or an RTSTRUCT; return the files and what the user should be told of them.
 
     NIfTI cannot overlap labels, so there `path` holds the target alone, and the envelope and the ITV go
-    into files beside it. `reference` is as for `write_anatomy`. None of `inputs` is ever overwritten.
+    into files beside it. `reference` is as for `write_anatomy`.
     """
     path, suffix = Path(path), suffix_of(Path(path))
     volumes = daily.with_structures(Structure(name, shape) for name, shape in prediction.shapes().items())
@@ -35,7 +33,7 @@ def write_prediction(
         files = {
             file: volumes.with_structures([one]) for file, one in zip(names, volumes.values(), strict=False)
         }
-    with replacing_in(path.parent, inputs) as staging:
+    with replacing_in(path.parent) as staging:
         notes = [
             note for name, part in files.items() for note in write_anatomy(part, staging / name, reference)
         ]

@@ -71,7 +71,7 @@ def _moving_pairs(planned: Planned, phases: Sequence[Anatomy], progress: Progres
     for done, phase in enumerate(phases):
         progress("Reading the phases", done, len(phases))
         pairs = choose_evidence(planned.anatomy, phase, target)[0][:_STRUCTURES]
-        if target.name in phase:
+        if target.name in phase and len(phase[target.name].outline):
             pairs.append(Pair(target.name, (target,), (phase[target.name],)))
         paired.append({pair.name: pair for pair in pairs})
     first, middle = paired[0], paired[len(paired) // 2]
