@@ -2,6 +2,7 @@
 
 import tempfile
 from functools import cache, partial
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -115,8 +116,12 @@ def _add_fit(
             display.SetLighting(False)
             new["contour"] = add_model(errors[0], f"Contoured {name}")
             set_surface(new["contour"], errors[0], {_DISTANCE: errors[1]})
-            colour_by(new["contour"], _DISTANCE, (0, max(1.0, row.hd_mm)), _("From the fit (mm)"))
+            colour_by(
+                new["contour"], _DISTANCE, (0, 2 * ceil(max(1.0, row.hd_mm) / 2)), _("From the fit (mm)")
+            )
     views.show_layout("OneUp3D")
     views.show_scan(None, None)
     views.look_from_front(fit.centroid, 1.6 * float(np.ptp(fit.vertices, axis=0).max()))
+    if errors is not None:
+        views.turn_to(errors[0].vertex_normals[errors[1].argmax()])
     return dict(new)

@@ -128,7 +128,7 @@ def _colour(node: Any, name: str, found: motion.Modes | None, with_legend: bool)
     if found is None:
         display.SetScalarVisibility(False)
     elif not display.GetScalarVisibility():
-        limit = ceil(3 * found.variances[0] ** 0.5)
+        limit = 2 * ceil(1.5 * found.variances[0] ** 0.5)
         colour_by(
             node, _DISTANCE, (-limit, limit), _("From the mean (mm)") if with_legend else None, BLUE_TO_RED
         )

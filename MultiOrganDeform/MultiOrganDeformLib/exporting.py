@@ -12,11 +12,11 @@ from MultiOrganDeformLib.predicting import PREDICTION, is_stale
 from MultiOrganDeformLib.question import daily_anatomy, question_of
 from pancreasnav.anatomy import Structure
 from pancreasnav.errors import InputError
-from pancreasnav.io.atomic import PathLike
+from pancreasnav.io.atomic import PathLike, replacing_file
 from pancreasnav.io.export import check_writable, write_anatomy
 from pancreasnav.io.files import suffix_of
 from pancreasnav.io.image import read_grid
-from pancreasnav.scene.jobs.job import Job
+from pancreasnav.scene.jobs.job import Job, start_writing
 from pancreasnav.scene.nodes.placement import dicom_files, scan_identity, volume_grid, world_matrix
 from pancreasnav.scene.nodes.reading import contents_of
 from pancreasnav.scene.reports import ensure_report_packages
@@ -38,14 +38,18 @@ def start_export(parameters: Any, path: PathLike, dicom: PathLike | None = None)
     check_writable(path, files)
     if files:
         _check_same_place(parameters.cbct, files)
-    return Job(partial(write_anatomy, volumes, Path(path).absolute(), files))
+    return start_writing(
+        replacing_file(Path(path).absolute(), files or ()), partial(write_anatomy, volumes, reference=files)
+    )
 
 
 def start_report(parameters: Any, path: PathLike) -> Job:
     """The same question gives the same answer, so the report needs nothing that a saved scene lacks."""
     _check_current(parameters)
     ensure_report_packages()
-    return Job(partial(tasks.write_report, question_of(parameters), Path(path).absolute()))
+    return start_writing(
+        replacing_file(Path(path).absolute()), partial(tasks.write_report, question_of(parameters))
+    )
 
 
 def _check_current(parameters: Any) -> None:

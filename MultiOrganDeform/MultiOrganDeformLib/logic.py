@@ -18,11 +18,11 @@ from MultiOrganDeformLib.parameters import Parameters
 from MultiOrganDeformLib.sequences import add_sequence
 from pancreasnav.anatomy import Corrections
 from pancreasnav.errors import InputError
-from pancreasnav.io.atomic import PathLike
+from pancreasnav.io.atomic import PathLike, replacing_in
 from pancreasnav.io.model import read_model, write_model
 from pancreasnav.motion import BuildSettings
 from pancreasnav.scene.files import start_loading
-from pancreasnav.scene.jobs.job import Job
+from pancreasnav.scene.jobs.job import Job, start_writing
 from pancreasnav.scene.reports import ensure_report_packages
 from pancreasnav.scene.widgets.module import ModuleLogic
 
@@ -73,8 +73,8 @@ class MultiOrganDeformLogic(ModuleLogic):
         """Write the prediction as an RTSTRUCT (.dcm) or .seg.nrrd, and return notes for the user."""
         return self.start_export(path, dicom).wait()
 
-    def write_report(self, path: PathLike) -> Path:
-        return self.start_report(path).wait()
+    def write_report(self, path: PathLike) -> None:
+        self.start_report(path).wait()
 
     def prepare_contours(self, planning: Any, cbct: Any, daily: Any = None, target: str = "gtv") -> Any:
         """The segmentation to draw in, with a segment for each organ worth drawing."""
@@ -158,7 +158,9 @@ class MultiOrganDeformLogic(ModuleLogic):
 
     def start_validation_report(self, model: Any, folder: PathLike) -> Job:
         ensure_report_packages()
-        return Job(partial(tasks.write_validation, model_of(model), Path(folder).absolute()))
+        return start_writing(
+            replacing_in(Path(folder).absolute()), partial(tasks.write_validation, model_of(model))
+        )
 
     def _choose_sample(self, nodes: dict[str, Any]) -> dict[str, Any]:
         self._choose(**{role: nodes[role] for role in ("planning", "daily", "cbct", "phases")}, target="gtv")

@@ -75,6 +75,7 @@ def _add_prediction(parameters: Any, question: tasks.Question, stamp: str, answe
             "size_mm": float(np.ptp(prediction.envelope.vertices, axis=0).max()),
             "shift": prediction.shift and str(prediction.shift),
             "facts": prediction.facts(),
+            "notes": [*question.planning.notes, *question.daily.notes],
             "evidence": prediction.tables()["evidence"],
             "summary": prediction.summary(),
         }

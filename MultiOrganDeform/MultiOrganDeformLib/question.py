@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from MultiOrganDeformLib.models import model_digest, model_of
-from MultiOrganDeformLib.sequences import patient_of
+from MultiOrganDeformLib.sequences import patient_of, sequence_fingerprint
 from MultiOrganDeformLib.tasks import Question
 from pancreasnav.anatomy import Anatomy, Patient
 from pancreasnav.errors import InputError
@@ -26,11 +26,14 @@ from pancreasnav.scene.nodes.reading import anatomy_of, fingerprint, scan_grid
 def question_of(parameters: Any) -> Question:
     if parameters.planning is parameters.daily:
         raise InputError("The planning and the CBCT contours are one segmentation. Choose the CBCT's own.")
-    planning = anatomy_of(parameters.planning)
+    planning, daily = copy(anatomy_of(parameters.planning)), copy(daily_anatomy(parameters))
+    if parameters.cbct is not None and reference_volume(parameters.planning) not in (None, parameters.cbct):
+        # Two volumes are two images even on one grid, so a clone of the planning contours is no evidence.
+        planning.image_id, daily.image_id = planning.image_id or "planning", daily.image_id or "daily"
     setup_mm = parameters.setup_mm if parameters.matched and parameters.setup_mm else None
     return Question(
         planning,
-        daily_anatomy(parameters),
+        daily,
         None if parameters.prediction_model is None else model_of(parameters.prediction_model),
         _phases(parameters),
         planning[parameters.target].name,
@@ -40,14 +43,14 @@ def question_of(parameters: Any) -> Question:
 
 
 def stamp_of(parameters: Any) -> str:
-    cbct, phases = parameters.cbct, _phases(parameters)
+    cbct, phases = parameters.cbct, parameters.phases
     return ascii(
         (
             fingerprint(parameters.planning, parameters.daily),
             cbct and rounded(volume_grid(cbct).transformed(world_matrix(cbct)).corners).tolist(),
             cbct and scan_identity(cbct),
             model_digest(parameters.prediction_model),
-            phases and [phase.stamp for phase in phases.phases],
+            phases and sequence_fingerprint(phases),
             (parameters.target, parameters.matched, parameters.method, parameters.setup_mm),
         )
     )
@@ -94,6 +97,6 @@ def _is_of_planning_scan(contours: Any, planning: Any) -> bool:
 
 
 def _phases(parameters: Any) -> Patient | None:
-    if parameters.phases is None or parameters.planning is None:
+    if parameters.phases is None:
         return None
     return patient_of(parameters.phases, corrections_of(parameters.planning))

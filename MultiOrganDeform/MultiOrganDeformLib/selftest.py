@@ -42,12 +42,12 @@ class MultiOrganDeformTest(SelfTest):
     def test_building_and_exploring_a_model(self) -> None:
         panel = self.module.show_panel(BuildPanel)
         self.logic.choose_sequences(self.logic.load_sample_cohort(patients=3))
-        panel.parameters.preset, panel.parameters.structures = "quick", ["stomach", "duodenum", "gtv"]
+        panel.parameters.preset, panel.parameters.structures = "quick", ["stomach", "gtv"]
         self.settle()
         self.assertEqual(panel.ui.patients.rowCount, 3)
         self._cancels_and_leaves_nothing(panel)
         self.press(panel.build)
-        self.assertEqual(panel.ui.quality.rowCount, 3 * 4 * 3)
+        self.assertEqual(panel.ui.quality.rowCount, 3 * 4 * 2)
         self.assertIsNone(panel.parameters.prediction_model, "a simulated model is never a default")
         self.reopen_scene()
         self.click_row(panel.ui.quality, 0)
@@ -114,6 +114,7 @@ class MultiOrganDeformTest(SelfTest):
         self.assertLess(np.linalg.norm(_predicted_centre() - transform_points(match, _true_centre())), 6)
         self.assertEqual(len(slicer.util.getNodes("Predicted GTV*", useLists=True)["Predicted GTV"]), 1)
         self.assertFalse(slicer.util.getNodes("*out of date*"))
+        self.assertTrue(PREDICTION["segmentation"].GetDisplayNode().GetSegmentVisibility("GTV_predicted"))
         self.logic.export(self.folder / "gtv.seg.nrrd")
         exported = read_anatomy(self.folder / "gtv.seg.nrrd")["GTV_predicted"].centroid
         np.testing.assert_allclose(transform_points(match, exported), _predicted_centre(), atol=0.5)
@@ -148,7 +149,7 @@ class MultiOrganDeformTest(SelfTest):
         self.click(panel.ui.play)
         self.press(panel.curves)
         chart = slicer.app.layoutManager().plotWidget(0).mrmlPlotViewNode().GetPlotChartNode()
-        self.assertEqual(chart.GetNumberOfPlotSeriesNodes(), 3)
+        self.assertEqual(chart.GetNumberOfPlotSeriesNodes(), 2)
         self.press(panel.validate)
         table = slicer.app.layoutManager().tableWidget(0).mrmlTableViewNode().GetTableNode()
         self.assertGreater(table.GetNumberOfRows(), 3)

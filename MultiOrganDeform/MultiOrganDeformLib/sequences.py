@@ -11,11 +11,12 @@ from pancreasnav.anatomy.cohort import Phase
 from pancreasnav.errors import InputError
 from pancreasnav.io.contents import Contents
 from pancreasnav.io.phases import PhaseOrder, order_phases
-from pancreasnav.scene.nodes.placement import SIMULATED_ATTRIBUTE
-from pancreasnav.scene.nodes.reading import contents_of, digest_of
+from pancreasnav.scene.nodes.placement import SIMULATED_ATTRIBUTE, world_matrix
+from pancreasnav.scene.nodes.reading import contents_of, digest_of, shapes_stamp
 from pancreasnav.scene.nodes.writing import add_node, fill_segmentation
 
 SEGMENTATION_CLASS = "vtkMRMLSegmentationNode"
+_latest_fingerprint: dict[str, str] = {}
 
 
 def segmentation_sequences() -> list[Any]:
@@ -61,6 +62,18 @@ def patient_of(sequence: Any, corrections: Corrections) -> Patient:
         load = partial(contents.assembled, corrections, every_name_required=False)
         phases.append(Phase(f"{fraction:.0%}", fraction, load, digest_of(contents, corrections)))
     return Patient(sequence.GetName(), tuple(phases), order.notes)
+
+
+def sequence_fingerprint(sequence: Any) -> str:
+    """Like `fingerprint`, and as cheap while nothing changes."""
+    order, proxy = phase_order(sequence), proxy_of(sequence)
+    items = [shapes_stamp(sequence.GetNthDataNode(index)) for index in order.indices]
+    state = repr((order, items, proxy and world_matrix(proxy).tolist()))
+    if state not in _latest_fingerprint:
+        phases = patient_of(sequence, Corrections()).phases
+        _latest_fingerprint.clear()
+        _latest_fingerprint[state] = repr([(phase.name, phase.stamp) for phase in phases])
+    return _latest_fingerprint[state]
 
 
 def proxy_of(sequence: Any) -> Any:

@@ -13,7 +13,6 @@ from pancreasnav.anatomy.cohort import Phase
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Image, Surface
 from pancreasnav.geometry.distance import SurfaceLocator
-from pancreasnav.io.atomic import replacing_file, replacing_in
 from pancreasnav.io.cohort import PhaseFile, read_cohort, read_phases
 from pancreasnav.io.contents import Contents
 from pancreasnav.io.segmentation import read_contents
@@ -112,24 +111,18 @@ def answer(question: Question, progress: Progress) -> Answer:
     return Answer(prediction, question.planning[question.target].surface, organs)
 
 
-def write_report(question: Question, path: Path, progress: Progress) -> Path:
+def write_report(question: Question, path: Path, progress: Progress) -> None:
     from pancreasnav.report.prediction import write_prediction_report
 
-    with replacing_file(path) as staged:
-        prediction = motion.predict(**vars(question), progress=progress)
-        progress("Drawing the report", 0, 1)
-        write_prediction_report(staged, prediction, question.planning, question.daily)
-    return path
+    prediction = motion.predict(**vars(question), progress=progress)
+    progress("Drawing the report", 0, 1)
+    write_prediction_report(path, prediction, question.planning, question.daily)
 
 
-def write_validation(model: motion.Model, folder: Path, executor: Executor, progress: Progress) -> Path:
+def write_validation(model: motion.Model, folder: Path, executor: Executor, progress: Progress) -> None:
     from pancreasnav.report.validation import write_validation_report
 
-    with replacing_in(folder) as staging:
-        report = write_validation_report(
-            staging, motion.validate(model, executor=executor, progress=progress)
-        )
-    return folder / report.name
+    write_validation_report(folder, motion.validate(model, executor=executor, progress=progress))
 
 
 def organs_to_draw(planning: Anatomy, target: str) -> tuple[dict[str, Surface], np.ndarray]:

@@ -14,6 +14,10 @@ def refuse():
     raise InputError("não")
 
 
+def write(path):
+    path.write_text("whole")
+
+
 def die():
     os._exit(9)
 

@@ -82,3 +82,17 @@ def look_from_front(centre: Sequence[float] | np.ndarray | None = None, field_mm
         view.resetFocalPoint()
         view.resetCamera()
     camera.ResetClippingRange()
+
+
+def turn_to(side: np.ndarray) -> None:
+    """Swing the 3D view round its centre, to look at it from this direction."""
+    manager = slicer.app.layoutManager()
+    if not manager or not manager.threeDViewCount:
+        return
+    node = manager.threeDWidget(0).threeDView().cameraNode()
+    camera = node.GetCamera()
+    with slicer.util.NodeModify(node):
+        camera.SetPosition(camera.GetFocalPoint() + camera.GetDistance() * side)
+        camera.SetViewUp((0, 0, 1) if abs(side[2]) < 0.9 else (0, 1, 0))
+        camera.OrthogonalizeViewUp()
+    node.ResetClippingRange()

@@ -38,7 +38,7 @@ class ExplorePanel(Tab):
         self.validate = Action(
             ui.validate, lambda: self.logic.start_validation(self.parameters.model), self._show_first
         )
-        self.report = Action(ui.report, self._report, saved)
+        self.report = Action(ui.report, self._report, lambda _none: saved(self._report_folder))
         self._clock = qt.QTimer(self.widget)
         self._clock.interval = _STEP_MS
         self._clock.connect("timeout()", self._advance)
@@ -72,6 +72,8 @@ class ExplorePanel(Tab):
 
     def take_views(self) -> None:
         if self.parameters.model is not None and BREATHING.data:
+            BREATHING.set_visible(True)
+            self._drawn = ""  # drawing again hides the legend where no mode is shown
             self._show(self._figure)
 
     def _refresh_modes(self, modes: Any) -> list[float]:
@@ -85,7 +87,8 @@ class ExplorePanel(Tab):
 
     def _draw(self, node: Any, names: tuple[str, ...], weights: list[float]) -> None:
         state = (self.parameters.phase_percent / 100, weights, names)
-        if self._drawn == (drawn := repr((model_digest(node), state))):
+        drawn = repr((model_digest(node), state))
+        if self._drawn == drawn and all(BREATHING[name] for name in names):
             return
         is_new = BREATHING.data.get("showing", [None])[0] != model_digest(node)
         self._drawn = drawn
@@ -105,7 +108,6 @@ class ExplorePanel(Tab):
     def _show(self, title: str) -> None:
         node = self._figures().get(title)
         self._figure = title if node else ""
-        BREATHING.set_visible(True)
         if node is None:
             views.show_layout("OneUp3D")
         elif node.IsA("vtkMRMLTableNode"):
@@ -116,7 +118,7 @@ class ExplorePanel(Tab):
             [BREATHING[name].GetPolyData().GetBounds() for name in BREATHING.data["showing"][1]]
         )
         low, high = bounds[:, ::2].min(axis=0), bounds[:, 1::2].max(axis=0)
-        views.look_from_front((low + high) / 2, 1.3 * (high - low).max())
+        views.look_from_front((low + high) / 2, 1.5 * (high - low).max())
         self.module.refresh()
 
     def _play(self, playing: bool) -> None:
@@ -138,5 +140,5 @@ class ExplorePanel(Tab):
         if not (parent := ask_for_folder(_("Where to put the report's folder"))):
             return None
         folders = (Path(parent, f"validation {number}") for number in count(1))
-        unused = next(folder for folder in folders if not folder.exists())
-        return self.logic.start_validation_report(self.parameters.model, unused)
+        self._report_folder = next(folder for folder in folders if not folder.exists())
+        return self.logic.start_validation_report(self.parameters.model, self._report_folder)

@@ -5,6 +5,7 @@ from typing import Any
 from slicer.i18n import tr as _
 
 from MultiOrganDeformLib import predicting
+from MultiOrganDeformLib.models import model_of
 from MultiOrganDeformLib.panels.common import (
     Tab,
     TargetBox,
@@ -50,7 +51,7 @@ class PredictPanel(Tab):
         )
         self.predict = Action(ui.predict, self.logic.start_prediction, self._predicted)
         self.export = Action(ui.export, self._export, lambda notes: "\n".join([_("Exported."), *notes]))
-        self.report = Action(ui.report, self._report, saved)
+        self.report = Action(ui.report, self._report, lambda _none: saved(self._report_path))
         ui.show.connect("clicked()", self.take_views)
         ui.method.connect(
             "activated(int)", lambda _: self.parameters.setValue("method", ui.method.currentData)
@@ -105,7 +106,11 @@ class PredictPanel(Tab):
         self.report.button.enabled = not stale and self.report.job is None
 
     def _take_planning(self, node: Any) -> None:
-        self.parameters.planning, self.parameters.phases = node, None
+        """Another patient inherits neither the last one's 4D-CT nor a simulated model."""
+        parameters = self.parameters
+        parameters.planning, parameters.phases = node, None
+        if parameters.prediction_model is not None and model_of(parameters.prediction_model).simulated:
+            parameters.prediction_model = None
 
     def _load_phases(self) -> Job | None:
         folder = ask_for_folder(_("The patient's breathing phases"))
@@ -127,5 +132,7 @@ class PredictPanel(Tab):
         return self.logic.start_export(path, dicom) if path else None
 
     def _report(self) -> Job | None:
-        path = ask_where_to_save(_("Save the report"), "prediction.html", _("Web page (*.html)"))
+        self._report_path = path = ask_where_to_save(
+            _("Save the report"), "prediction.html", _("Web page (*.html)")
+        )
         return self.logic.start_report(path) if path else None

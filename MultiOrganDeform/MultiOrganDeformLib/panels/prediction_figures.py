@@ -29,7 +29,9 @@ def show_figures(ui: Any, data: dict[str, Any], with_planned: bool) -> None:
     ui.gaps.visible = bool(gaps)
     _title, columns, rows = data["evidence"]
     fill_table(ui.evidence, columns, rows)
-    ui.facts.text = "\n".join(f"{label}: {text}" for label, text in data["facts"].items())
+    ui.facts.text = "\n".join(
+        [*(f"{label}: {text}" for label, text in data["facts"].items()), *data["notes"]]
+    )
 
 
 def _gap(mm: float) -> str:

@@ -10,7 +10,8 @@ from unittest import TestCase
 import slicer
 
 from pancreasnav import InputError
-from pancreasnav.scene.jobs.job import Cancelled, Job
+from pancreasnav.io.atomic import replacing_file
+from pancreasnav.scene.jobs.job import Cancelled, Job, start_writing
 from pancreasnav.scene.selftest import settle
 from Testing.desktop import stalling
 
@@ -41,5 +42,9 @@ def main():
         stalling.wait_until_gone(processes)
         print(f"{name}: every process ended in {time.perf_counter() - started:.2f} s")
         check.assertRaises(Cancelled, job.wait)
+    Path("out").mkdir()
+    start_writing(replacing_file("out/whole.txt"), stalling.write).wait()
+    start_writing(replacing_file("out/cancelled.txt"), stalling.write).cancel()
+    check.assertEqual(os.listdir("out"), ["whole.txt"])
     check.assertEqual(list(Path().glob("pancreasnav-*")), [])
     stalled("exit")

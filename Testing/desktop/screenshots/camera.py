@@ -33,6 +33,8 @@ def open_module(name, width=1400, height=900):
 
 def shoot(name):
     """Write Resources/Screenshots/NAME.png, in 256 colours to keep it small."""
+    for view in slicer.util.getNodesByClass("vtkMRMLViewNode"):  # a gradient would show as bands
+        view.SetBackgroundColor(view.GetBackgroundColor2())
     settle(300)
     slicer.util.forceRenderAllViews()
     path = FOLDER / f"{name}.png"

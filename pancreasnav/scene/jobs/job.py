@@ -8,8 +8,8 @@ import signal
 import sys
 import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from functools import cache
+from contextlib import AbstractContextManager, ExitStack, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -122,6 +122,23 @@ class Job:
         if kind == "result":
             return value
         raise InputError(value) if kind == "refusal" else RuntimeError(value)
+
+
+def start_writing(replacing: AbstractContextManager[Path], task: Callable[..., Any]) -> Job:
+    """Run `task(staged_path)` inside one of `io.atomic`'s blocks.
+
+    The block is held here, since a cancelled child cannot clear up after itself.
+    """
+
+    def commit(result: Any) -> Any:
+        block.close()
+        return result
+
+    with ExitStack() as entering:
+        job = Job(partial(task, entering.enter_context(replacing)), then=commit)
+        block = entering.pop_all()
+    job.on_end.append(lambda: block.__exit__(Cancelled, Cancelled(), None))
+    return job
 
 
 _running: list[Job] = []

@@ -40,6 +40,8 @@ def colour_by(
         return None
     legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(model)
     legend.SetTitleText(title)
-    legend.SetLabelFormat("%.0f" if limits[1] - limits[0] >= 8 else "%.1f")
+    legend.SetLabelFormat(
+        "%.0f" if (limits[1] - limits[0]) % (legend.GetNumberOfLabels() - 1) == 0 else "%.1f"
+    )
     legend.SetSize(0.06, 0.45)  # the lettering grows with the width
     return legend

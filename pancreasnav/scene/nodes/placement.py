@@ -12,6 +12,7 @@ from pancreasnav.io.identifiers import anonymous
 
 FRAME_ATTRIBUTE = "PancreasNav.FrameOfReference"
 IMAGE_ATTRIBUTE = "PancreasNav.Image"
+NOTES_ATTRIBUTE = "PancreasNav.Notes"
 SIMULATED_ATTRIBUTE = "PancreasNav.Simulated"
 _FRAME_TAG, _SERIES_TAG = "0020,0052", "0020,000E"
 

@@ -14,6 +14,7 @@ from pancreasnav.geometry import Grid, Image, Mask
 from pancreasnav.io.contents import Contents
 from pancreasnav.scene.nodes.corrections import corrections_of
 from pancreasnav.scene.nodes.placement import (
+    NOTES_ATTRIBUTE,
     SIMULATED_ATTRIBUTE,
     rounded,
     scan_identity,
@@ -42,10 +43,16 @@ def contents_of(node: Any, placed_by: Any = None) -> Contents:
     return Contents(
         [replace(segment, shape=segment.shape.transformed(matrix)) for segment in segments],
         None if grid is None else grid.transformed(matrix),
+        notes=notes_of(node),
         frame_of_reference=world_frame(frame, matrix),
         image_id=image,
         simulated=node.GetAttribute(SIMULATED_ATTRIBUTE) == "1",
     )
+
+
+def notes_of(node: Any) -> list[str]:
+    """What was remarked when its file was read."""
+    return (node.GetAttribute(NOTES_ATTRIBUTE) or "").splitlines()
 
 
 def scan_grid(node: Any) -> Grid | None:
@@ -105,7 +112,7 @@ def _reading(node: Any) -> _Reading:
     if node is None or not node.IsA("vtkMRMLSegmentationNode"):
         raise InputError("A segmentation node is needed. Convert a label map to one in the Data module.")
     corrections = corrections_of(node)
-    stamp = (_shapes_stamp(node), world_matrix(node).tobytes(), scan_identity(node), corrections)
+    stamp = (shapes_stamp(node), world_matrix(node).tobytes(), scan_identity(node), corrections)
     reading = _readings.pop(node.GetID(), None)
     if reading is None or reading.stamp != stamp:
         reading = _Reading(stamp, contents_of(node), corrections)
@@ -115,7 +122,8 @@ def _reading(node: Any) -> _Reading:
     return reading
 
 
-def _shapes_stamp(node: Any) -> list[object]:
+def shapes_stamp(node: Any) -> list[object]:
+    """Changes whenever the segments may have; it holds within one session only."""
     segmentation = node.GetSegmentation()
     stamp: list[object] = [segmentation.GetConversionParameter(REFERENCE_GEOMETRY)]
     for segment in segments_in(segmentation):

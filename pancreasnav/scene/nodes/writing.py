@@ -19,7 +19,12 @@ from pancreasnav.geometry.polydata import to_polydata
 from pancreasnav.io.contents import Contents
 from pancreasnav.scene.jobs.tasks import contents_from
 from pancreasnav.scene.nodes.colours import SERIES_COLOURS, Colour
-from pancreasnav.scene.nodes.placement import SIMULATED_ATTRIBUTE, set_scan_identity, to_vtk_matrix
+from pancreasnav.scene.nodes.placement import (
+    NOTES_ATTRIBUTE,
+    SIMULATED_ATTRIBUTE,
+    set_scan_identity,
+    to_vtk_matrix,
+)
 from pancreasnav.scene.nodes.segments import CLOSED_SURFACE, LABELMAP, REFERENCE_GEOMETRY
 
 
@@ -62,6 +67,7 @@ def fill_segmentation(node: Any, contents: Contents) -> None:
             segment.AddRepresentation(CLOSED_SURFACE, shaded_polydata(given.shape))
         segmentation.AddSegment(segment, given.name)
     set_scan_identity(node, contents.frame_of_reference, contents.image_id)
+    node.SetAttribute(NOTES_ATTRIBUTE, "\n".join(contents.notes) or None)
     node.SetAttribute(SIMULATED_ATTRIBUTE, "1" if contents.simulated else None)
 
 
@@ -134,7 +140,7 @@ def cell_text(cell: object) -> str:
     if cell is None or (isinstance(cell, float) and np.isnan(cell)):
         return "–"
     if isinstance(cell, float):
-        return f"{cell:.1f}" if abs(cell) >= 1 or cell == 0 else f"{cell:.2g}"
+        return f"{cell:.1f}" if abs(cell) >= 1 or cell == 0 else f"{cell:#.2g}"
     return str(cell)
 
 

@@ -2,7 +2,7 @@
 
 from pancreasnav.scene.widgets.action import Action
 from pancreasnav.scene.widgets.dialogs import ask_for_file, ask_for_folder, ask_where_to_save
-from pancreasnav.scene.widgets.lists import fill_checks, fill_choices, fill_table, ticks
+from pancreasnav.scene.widgets.lists import fill_checks, fill_choices, fill_table, ignore_wheel, ticks
 from pancreasnav.scene.widgets.message import Message
 
 __all__ = [
@@ -14,5 +14,6 @@ __all__ = [
     "fill_checks",
     "fill_choices",
     "fill_table",
+    "ignore_wheel",
     "ticks",
 ]

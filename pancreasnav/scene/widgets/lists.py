@@ -31,6 +31,7 @@ def fill_table(
     table.wordWrap = False
     table.verticalHeader().hide()
     table.verticalHeader().defaultSectionSize = row_height = table.fontMetrics().height() + 8
+    table.horizontalHeader().stretchLastSection = False
     table.resizeColumnsToContents()
     table.horizontalHeader().stretchLastSection = True
     table.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Fixed)
@@ -69,3 +70,16 @@ def fill_choices(box: Any, labels: Mapping[str, str], current: str) -> None:
             box.addItem(label, key)
     box.currentIndex = box.findData(current)
     box.blockSignals(blocked)
+
+
+class _WheelFilter(qt.QObject):
+    """For a combo box in a table: scrolling the table must not change whatever passes under the pointer."""
+
+    def eventFilter(self, _watched: Any, event: Any) -> bool:
+        if event.type() != qt.QEvent.Wheel:
+            return False
+        event.ignore()
+        return True
+
+
+ignore_wheel = _WheelFilter()

@@ -7,6 +7,7 @@ import qt
 from slicer.i18n import tr as _
 
 from pancreasnav.scene.files import start_loading
+from pancreasnav.scene.nodes.reading import notes_of
 from pancreasnav.scene.widgets import Action, ask_for_file, ask_for_folder
 
 
@@ -14,8 +15,9 @@ class LoadButton(Action):
     """`on_loaded` is given the new segmentation node."""
 
     def __init__(self, button: Any, on_loaded: Callable[[Any], None]) -> None:
-        super().__init__(button, lambda: start_loading(self._path), on_loaded, signal=None)
-        self._path = ""
+        super().__init__(button, lambda: start_loading(*self._paths), self._loaded, signal=None)
+        self._paths: tuple[str, str | None] = "", None
+        self._on_loaded = on_loaded
         button.icon = button.style().standardIcon(qt.QStyle.SP_DirOpenIcon)
         button.toolTip = _("Load a segmentation: a .seg.nrrd, a label map, an RTSTRUCT or a folder of masks.")
         button.popupMode = qt.QToolButton.InstantPopup
@@ -24,9 +26,19 @@ class LoadButton(Action):
         menu.addAction(_("Folder…")).connect(
             "triggered()", lambda: self.load(ask_for_folder(_("Segmentation")))
         )
+        menu.addAction(_("Label map and its names…")).connect("triggered()", self._ask_for_both)
         button.setMenu(menu)
 
-    def load(self, path: object) -> None:
+    def load(self, path: object, labels: str | None = None) -> None:
         if path:
-            self._path = str(path)
+            self._paths = str(path), labels
             self.start()
+
+    def _ask_for_both(self) -> None:
+        path = ask_for_file(_("Label map"))
+        if labels := path and ask_for_file(_("Its names: a dataset.json, a colour table or a CSV")):
+            self.load(path, labels)
+
+    def _loaded(self, node: Any) -> None:
+        self.message.warning(notes_of(node))
+        self._on_loaded(node)

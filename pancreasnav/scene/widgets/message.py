@@ -13,7 +13,7 @@ from pancreasnav.scene.jobs.job import Cancelled
 
 Text = str | Iterable[str]
 _BLUE, _GREEN, _AMBER, _RED = "0, 114, 178", "0, 158, 115", "230, 159, 0", "213, 50, 40"
-_COMMAND_LINE_REMEDY = re.compile(r"--(?:name|scale|flip|trust-geometry)\b.*?\((?:in Python, )?\w+=[^)]*\)")
+_OPTION = re.compile(r"--([\w-]+)\b[^\n]*?\((?:in Python, )?\w+=[^)]*\)|--registration or --same-frame")
 
 
 class Message:
@@ -61,11 +61,21 @@ class Message:
 
     def _show(self, text: Text, colour: str) -> None:
         joined = text if isinstance(text, str) else "\n".join(text)
-        self.label.text = _COMMAND_LINE_REMEDY.sub(_("the settings under “Names and geometry”"), joined)
+        self.label.text = _OPTION.sub(_place_in_panel, joined)
         self.label.visible = bool(joined)
         self.label.styleSheet = (
             f"QLabel {{ background: rgba({colour}, 36); border-left: 3px solid rgb({colour}); padding: 5px }}"
         )
+
+
+def _place_in_panel(option: re.Match[str]) -> str:
+    """The library's remedies name command-line options."""
+    places = {
+        "skip-bad": _("the setting under “Advanced”"),
+        "labels": _("“Label map and its names…” in the folder button's menu"),
+        None: _("tick that the two images are matched"),
+    }
+    return places.get(option[1], _("the settings under “Names and geometry”"))
 
 
 def text_policy() -> Any:

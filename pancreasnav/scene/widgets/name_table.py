@@ -19,7 +19,7 @@ from pancreasnav.scene.nodes.corrections import (
     set_corrections,
     set_geometry,
 )
-from pancreasnav.scene.widgets import Message, fill_table
+from pancreasnav.scene.widgets import Message, fill_table, ignore_wheel
 
 _FLIPS = (None, "lr", "ap", "si")
 _AUTOMATIC, _LEFT_OUT = 0, 1
@@ -92,7 +92,7 @@ class NameTable:
         for row, (name, role) in enumerate(naming.roles.items()):
             box = qt.QComboBox()
             box.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)
-            box.installEventFilter(_ignore_wheel)
+            box.installEventFilter(ignore_wheel)
             found = label_of(role) if role in ROLES else _("(not a known structure)")
             box.addItems(
                 [_("(automatic)") if name in chosen else found, _("(leave out)"), *map(label_of, roles)]
@@ -123,16 +123,3 @@ def _correct_node(node: Any, corrections: Corrections) -> None:
     set_corrections(node, corrections.names, corrections.trust_geometry)
     if (corrections.scale, corrections.flip) != geometry_of(node):
         set_geometry(node, corrections.scale, corrections.flip)
-
-
-class _WheelFilter(qt.QObject):
-    """Scrolling the table must not rename whatever passes under the pointer."""
-
-    def eventFilter(self, _watched: Any, event: Any) -> bool:
-        if event.type() != qt.QEvent.Wheel:
-            return False
-        event.ignore()
-        return True
-
-
-_ignore_wheel = _WheelFilter()
