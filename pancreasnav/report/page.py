@@ -26,6 +26,10 @@ class Page:
         self.title = title
         self._blocks: list[tuple[str, dict[str, Any]]] = []
 
+    def part(self, title: str) -> None:
+        """Starts one of several reports on one page."""
+        self.heading(title, 1)
+
     def heading(self, text: str, level: int = 2) -> None:
         self._add("heading", text=text, level=level)
 
