@@ -59,6 +59,8 @@ def _examine(case):
         "A 180°, 60 mm sector, not stated": singles(_FEW, cutter=VoxelCutter(anatomy, 180.0, 60.0)),
         "Two tracked frames": examiner.pairs(_FEW),
         "Two tracked frames, deformed": examiner.pairs(_FEW, warp_mm=2.0),
+        "Six tracked frames": examiner.pairs(_FEW // 2, more=5),
+        "Six tracked frames, deformed": examiner.pairs(_FEW // 2, more=5, warp_mm=2.0),
         **dict(zip((_WRONG, _RIGHT), examiner.mislabelled(_FEW), strict=True)),
     }
     plain = conditions[_PLAIN]

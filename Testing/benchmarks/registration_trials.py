@@ -46,12 +46,12 @@ class Examiner:
             for pose, seen, warp in self.views(count, **conditions)
         ]
 
-    def pairs(self, count, **conditions):
+    def pairs(self, count, more=1, **conditions):
         trials = []
         for pose, seen, warp in self.views(count, fewest=3, **conditions):
-            [(other, also_seen, _)] = self.views(1, fewest=3, warp=warp)
-            frames = [seen.frame(self.rng, pose), also_seen.frame(self.rng, mistracked(other, self.rng))]
-            trials.append(Trial(frames, pose, warp))
+            others = list(self.views(more, fewest=3, warp=warp))
+            frames = [also.frame(self.rng, mistracked(other, self.rng)) for other, also, _ in others]
+            trials.append(Trial([seen.frame(self.rng, pose), *frames], pose, warp))
         return trials
 
     def mislabelled(self, count):

@@ -14,6 +14,7 @@ _DRAWS = 1000
 _RIVAL_MM = 20.0  # poses whose images lie closer than this count as one
 _LEAST_RIVAL = 0.02
 _MOST_RIVALS = 5
+_FAR_MOTION = 2.0  # tissue away from the clicks moves this much more against them than they do together
 _SETTINGS_WORTH = 4.0  # degrees of freedom, against those of the residuals
 
 
@@ -42,9 +43,14 @@ class Belief:
         self, pose: np.ndarray, target: np.ndarray, sector: np.ndarray, motion_mm: float
     ) -> tuple[float, float]:
         """At the target and over the sector. The tissue there has moved too, in a way that no click shows."""
-        motion = motion_mm * self._rng.standard_normal((_DRAWS, 3))
+        excess = self._excess_variance()
+        # Many clicks average their own noise away but not the target's motion, so that takes all the blame.
+        unexplained = (excess - 1) / np.mean(self._match.precisions)
+        motion = np.sqrt((_FAR_MOTION * motion_mm) ** 2 + unexplained) * self._rng.standard_normal(
+            (_DRAWS, 3)
+        )
         errors = np.array([target_tre(pose, self._poses, target), plane_tre(pose, self._poses, sector)])
-        squares = np.square(errors[..., None] * (1, 0, 0) + motion).sum(axis=-1) * self._excess_variance()
+        squares = np.square(errors[..., None] * (np.sqrt(excess), 0, 0) + motion).sum(axis=-1)
         at_target, on_plane = np.sqrt(np.quantile(squares, 0.9, axis=1))
         return float(at_target), float(on_plane)
 

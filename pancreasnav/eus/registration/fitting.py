@@ -24,7 +24,7 @@ from pancreasnav.eus.tre import Target, plane_tre, sector_points, target_points,
 from pancreasnav.geometry.rigid import transform_points
 
 METHODS = ("posterior", "icp")
-_USEFUL_MM = 50.0  # Bonmati et al. take a larger error to be of no use for navigation
+_USEFUL_MM = 50.0  # Bonmati et al. estimate that an accuracy within 5 cm is useful
 
 
 def register(
