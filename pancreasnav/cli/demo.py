@@ -27,8 +27,8 @@ def run(options: argparse.Namespace) -> Outcome:
     assert gtv.agreement and fit.true_error
     text = (
         "On the phantom (simulated anatomy and motion):\n"
-        f"  GTV on the CBCT:  stated 90% error {gtv.p90_mm:.1f} mm, true error {gtv.agreement.centre_mm:.1f} mm\n"
-        f"  EUS registration: stated 90% error {fit.p90_mm:.1f} mm, true error {fit.true_error.target_mm:.1f} mm\n"
+        f"  GTV: stated 90% error {gtv.p90_mm:.1f} mm, true error {gtv.agreement.centre_mm:.1f} mm\n"
+        f"  EUS: stated 90% error {fit.p90_mm:.1f} mm, true error {fit.true_error.target_mm:.1f} mm\n"
         f"Report: {report}\nInputs for the other commands: {options.out / 'inputs'}"
     )
     registration = {"pose": fit.pose, "p90_mm": fit.p90_mm, "true_error_mm": fit.true_error.target_mm}

@@ -27,7 +27,7 @@ def demo_page(demo: Demonstration, ct: Image, cbct: Image) -> Page:
     page.part("Radiotherapy: where is the tumour today?")
     page.figure(
         _scans_figure(demo, ct, cbct),
-        "The tumour shows on the planning CT but not on the day's CBCT, where it is predicted from its neighbours.",
+        "The tumour shows on the planning CT. On the day's CBCT it is predicted from its neighbours.",
     )
     moved_mm = np.linalg.norm(demo.day.truth["gtv"].centroid - demo.planning["gtv"].centroid)
     page.paragraph(f"The true tumour lies {moved_mm:.1f} mm from its planning position.")
@@ -43,7 +43,7 @@ def demo_page(demo: Demonstration, ct: Image, cbct: Image) -> Page:
     page.part("Endoscopic ultrasound: where to look, and where is the probe?")
     assert demo.fit.true_error is not None
     page.paragraph(
-        f"The {len(demo.clicks)} landmarks of view 1 below were clicked with an error of {CLICK_ERROR_MM:g} mm "
+        f"The {len(demo.clicks)} landmarks of view 1 below were clicked, σ {CLICK_ERROR_MM:g} mm off, "
         f"and registered, with no hint of the pose. The stated 90% error at the pancreas was "
         f"{demo.fit.p90_mm:.1f} mm, and the true error {demo.fit.true_error.target_mm:.1f} mm."
     )
