@@ -49,6 +49,7 @@ class Driver:
             self.click_image(point)
 
     def click_image(self, point: np.ndarray) -> None:
+        settle()
         click(self.screen.ultrasound.view.VTKWidget(), self.image_pixel(point))
 
     def drag(self, start: np.ndarray, end: np.ndarray) -> None:

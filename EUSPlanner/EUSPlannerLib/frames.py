@@ -80,7 +80,7 @@ class SceneFrame:
         """What the user must still say before clicks mean anything."""
         facts = self.facts
         if facts.transducer is None:
-            return _("Mark the transducer: press “Click it in the image”, then click the sector's apex.")
+            return _("The transducer is not marked yet. Click it in the image, at the sector's apex.")
         if facts.pixel_mm is None:
             return _("Give the scale: type the pixel size, or press “Click the far edge” and click it.")
         return "" if facts.tip else _("Say which side of the image the scope's tip is on.")

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import replace
+from enum import Enum
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from EUSPlannerLib import sources, tasks
 from EUSPlannerLib.frames import SceneFrame
 from EUSPlannerLib.outcome import Outcome
 from EUSPlannerLib.parameters import (
+    POINT_TARGET,
     EUSPlannerParameters,
     plan_inputs,
     plan_settings,
@@ -59,7 +61,21 @@ class EUSPlannerLogic(ModuleLogic):
     @property
     def patient(self) -> Patient | None:
         """The chosen segmentation as it is now, or None until it has been prepared."""
-        return self._prepared.get(fingerprint(self.parameters.segmentation))
+        try:
+            return self._prepared.get(fingerprint(self.parameters.segmentation))
+        except InputError:
+            return None
+
+    def choose(self, **parameters: Any) -> None:
+        """Set parameters by name. A choice may be given as its text, and the target as a point list."""
+        for name, value in parameters.items():
+            if name == "target" and not isinstance(value, str):
+                self.parameters.target_point, value = value, POINT_TARGET
+            try:
+                kind = type(self.parameters.getValue(name))
+                self.parameters.setValue(name, kind(value) if issubclass(kind, Enum | float) else value)
+            except (TypeError, ValueError) as error:
+                raise InputError(_("{} cannot be {!r}: {}").format(name, value, error)) from error
 
     def checked_target(self) -> str | list[float]:
         target = target_of(self.parameters)
@@ -79,6 +95,9 @@ class EUSPlannerLogic(ModuleLogic):
     def start_sample(self) -> Job:
         return Job(tasks.make_sample, then=self._add_sample)
 
+    def load_sample(self) -> None:
+        self.start_sample().wait()
+
     def start_plan(self) -> Job:
         parameters, inputs = self.parameters, self._plan_inputs()
 
@@ -89,7 +108,8 @@ class EUSPlannerLogic(ModuleLogic):
         task = partial(tasks.make_plan, self._anatomy(), self.checked_target(), plan_settings(parameters))
         return Job(task, then=keep)
 
-    def plan(self) -> StoredPlan:
+    def plan(self, **parameters: Any) -> StoredPlan:
+        self.choose(**parameters)
         return self.start_plan().wait()
 
     def plan_changes(self) -> list[str]:
@@ -102,21 +122,28 @@ class EUSPlannerLogic(ModuleLogic):
             raise InputError(_("There is no plan for the present inputs. Plan first."))
         return Job(partial(tasks.export_plan, self.stored.plan, self._anatomy(), Path(folder), report))
 
+    def export(self, folder: str | Path, report: bool = True) -> None:
+        self.start_export(folder, report).wait()
+
     def add_frame(self, source: Any, index: int = 0, **calibration: Any) -> SceneFrame:
-        """`source` is a file, a `Recording` or a volume node; `calibration` is as for `SceneFrame.calibrate`."""
+        """`source` is a file, a `Recording` or a volume node; `calibration` is as for `calibrate`."""
         if isinstance(source, str | Path):
             source = sources.Recording(source)
         pixels, facts = (
             source.picture(index) if isinstance(source, sources.Recording) else sources.of_volume(source)
         )
-        return self.procedure.add(pixels, replace(facts, **calibration))
+        frame = self.procedure.add(pixels, replace(facts, **calibration))
+        for sample in self.procedure.frames:
+            if sample.facts.made_from is not None:
+                self.procedure.remove(sample)
+        return frame
 
     def practise(
         self, view: eus.View | None = None, seed: int | None = None, tracked: bool = False
     ) -> SceneFrame:
-        """A simulated frame near this view, or at a random place. Unless `tracked`, it starts a new exercise."""
+        """A simulated frame near this view, or anywhere. Unless `tracked`, it starts a new exercise."""
         parameters, rng = self.parameters, np.random.default_rng(seed)
-        scanner, tracking = self._ready().scanner(probe_of(parameters)), registration_settings(parameters)
+        scanner, tracking = self.ready().scanner(probe_of(parameters)), registration_settings(parameters)
         if view is None:
             pose = scanner.random_pose(rng, _PRACTICE_LANDMARKS)
         else:
@@ -138,7 +165,7 @@ class EUSPlannerLogic(ModuleLogic):
         try:
             if not session.frames:
                 raise InputError(_("There is no ultrasound frame. Add one first."))
-            anatomy = self._ready().anatomy
+            anatomy = self.ready().anatomy
             inputs = self._registration_inputs(session)
             if session.outcome is None or inputs != session.outcome.inputs or inputs != session.published:
                 session.publish(self._fit(anatomy, session.together, inputs))
@@ -162,7 +189,7 @@ class EUSPlannerLogic(ModuleLogic):
                 session.publish(None)
 
     def _forget_scene(self, *_event: object) -> None:
-        vars(self).pop("parameters", None)
+        self.__dict__.pop("parameters", None)
         self._prepared = {}
         self.procedure.outcome = self.practice.outcome = None
 
@@ -183,7 +210,7 @@ class EUSPlannerLogic(ModuleLogic):
 
     def _registration_inputs(self, session: Session) -> str:
         parameters = self.parameters
-        inputs = [
+        inputs: list[object] = [
             fingerprint(parameters.segmentation),
             target_of(parameters),
             registration_settings(parameters),
@@ -207,7 +234,7 @@ class EUSPlannerLogic(ModuleLogic):
         anatomy = anatomy_of(self.parameters.segmentation)
         return self.patient.anatomy if self.patient else anatomy
 
-    def _ready(self) -> Patient:
+    def ready(self) -> Patient:
         return self.patient or self.start_preparing().wait()
 
     def _add_sample(self, sample: tasks.Sample) -> None:

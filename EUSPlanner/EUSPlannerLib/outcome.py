@@ -7,7 +7,8 @@ import numpy as np
 
 from pancreasnav.eus import Fit, FittedLandmark, Frame, Rival
 
-_SERIOUS_RIVAL = 0.1
+_SERIOUS_RIVAL, _LEAST_BELIEF = 0.1, 0.7
+_ROUGH_MM = 25.0  # about the size of a tumour
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +22,12 @@ class Outcome:
 
     @property
     def ambiguous(self) -> bool:
-        return any(rival.probability >= _SERIOUS_RIVAL for rival in self.fit.rivals)
+        chances = [rival.probability for rival in self.fit.rivals]
+        return bool(chances) and (max(chances) >= _SERIOUS_RIVAL or self.fit.probability < _LEAST_BELIEF)
+
+    @property
+    def doubtful(self) -> bool:
+        return self.fit.undetermined or self.ambiguous or self.fit.p90_mm > _ROUGH_MM
 
     @property
     def candidates(self) -> tuple[Rival, ...]:

@@ -93,7 +93,7 @@ def plan_settings(parameters: Any) -> PlanSettings:
     settings = replace(
         PRESETS[parameters.search.value],
         probe=probe_of(parameters),
-        avoid=tuple((*point, parameters.avoid_mm) for point in _world_points(parameters.avoid)),
+        avoid=tuple(map(tuple, _balls(parameters))),
     )
     if parameters.search is Search.PAPER:
         return settings
@@ -120,7 +120,7 @@ def plan_inputs(parameters: Any) -> dict[str, Any]:
     return {name: getattr(parameters, name) for name in names} | {
         "target": target_of(parameters),
         "search": parameters.search.value,
-        "avoid": [[*point, parameters.avoid_mm] for point in _world_points(parameters.avoid)],
+        "avoid": _balls(parameters),
     }
 
 
@@ -132,6 +132,10 @@ def registration_settings(parameters: Any) -> RegistrationSettings:
         sector_degrees=parameters.angle_degrees,
         depth_mm=parameters.depth_mm,
     )
+
+
+def _balls(parameters: Any) -> list[Any]:
+    return [[*point, parameters.avoid_mm] for point in _world_points(parameters.avoid)]
 
 
 def _world_points(markups: Any) -> list[list[float]]:

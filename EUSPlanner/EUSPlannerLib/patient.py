@@ -17,7 +17,7 @@ class Patient:
         self.anatomy = anatomy
         self.names = [
             name for name, structure in anatomy.items() if structure.kind != "other" or name == "gtv"
-        ]
+        ] or list(anatomy)
         self.walls = [wall.name for wall in walls_of(anatomy)]
         self._scenery: dict[str, Surface] = {}
         self._scanner = eus.Scanner(anatomy, probe)

@@ -74,7 +74,7 @@ class EUSPlannerTest(SelfTest):
         self.assertTrue(np.isfinite(slicer.util.arrayFromModelCellData(stored.map_node, "P90 (mm)")).all())
         best = slicer.util.arrayFromTransformMatrix(stored.transform_node(0))
         np.testing.assert_allclose(best, stored.plan.views[0].pose)
-        self.logic.start_export(self.folder, report=False).wait()
+        self.logic.export(self.folder, report=False)
         exported = json.loads((self.folder / "plan.json").read_text(encoding="utf-8"))
         np.testing.assert_allclose(exported["views"][0]["pose"], best, atol=1e-3)
 
@@ -158,6 +158,8 @@ class EUSPlannerTest(SelfTest):
         box.activated(box.findData("spleen"))
         self.settle()
         self.assertIn("check", table.item(count, 2).text())
+        self.assertIn(f"Click {count + 1} of frame {frame.number}", panel.verdict.text)
+        self.assertEqual(panel.verdict.text.count("disagrees"), 1)
         table.item(count, 0).setCheckState(qt.Qt.Unchecked)
         self.settle()
         self.assertEqual(len(self.logic.procedure.outcome.fit.landmarks), count)

@@ -23,8 +23,8 @@ class Recording:
     """The frames of a file. Those of a tracked sequence count only where the tracking was valid."""
 
     def __init__(self, path: str | Path, image_to_probe: Any = None) -> None:
-        self._path = Path(path)
-        is_sequence = self._path.suffix.lower() in _SEQUENCE_SUFFIXES
+        self.path = Path(path)
+        is_sequence = self.path.suffix.lower() in _SEQUENCE_SUFFIXES
         self._sequence = read_sequence(path, image_to_probe) if is_sequence else None
         self.count = (
             read_ultrasound(path).frame_count if self._sequence is None else len(self._sequence.valid)
@@ -34,14 +34,14 @@ class Recording:
         if not 0 <= index < self.count:
             raise InputError(_("The recording has {} usable frames. Choose one of them.").format(self.count))
         if self._sequence is None:
-            return _of_image(read_ultrasound(self._path, index))
+            return _of_image(read_ultrasound(self.path, index))
         index = self._sequence.valid[index]
         pixels, facts = _of_image(self._sequence.image(index))
         return pixels, replace(facts, pixel_to_tracker=self._sequence.pixel_to_tracker[index])
 
 
 def of_volume(volume: Any) -> Picture:
-    """A copy of a one-slice volume. Under a transform it counts as tracked, and takes its scale from there."""
+    """A copy of a one-slice volume. Under a transform it is tracked, and takes its scale from there."""
     grid = volume_grid(volume)
     if grid.shape[2] != 1:
         raise InputError(_("{} has several slices. Choose an ultrasound frame.").format(volume.GetName()))

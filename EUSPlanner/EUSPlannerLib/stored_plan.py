@@ -66,7 +66,8 @@ class StoredPlan:
         if (plan := self.plan) is None:
             return None
         choice = self.results.data["chosen"]
-        return [*plan.views, *plan.pairs][choice] if isinstance(choice, int) else plan.view_at(choice)
+        rows: list[Choice] = [*plan.views, *plan.pairs]
+        return rows[choice] if isinstance(choice, int) else plan.view_at(choice)
 
     def choose(self, row_or_point: int | list[float]) -> None:
         self.results.update(chosen=row_or_point)
@@ -129,8 +130,8 @@ def _add_wall(made: MappedPlan) -> dict[str, Any]:
         _("P90 error at\nthe target (mm)") if chart.measure == "target" else _("P90 error on\nthe image (mm)")
     )
     legend = colour_by(models["map"], _ARRAY, chart.colour_range, title, _add_scale().GetID(), cells=True)
-    legend.SetPosition(0.02, 0.04)
-    legend.SetSize(0.05, 0.3)
+    legend.SetPosition(0.02, 0.02)
+    legend.SetSize(0.05, 0.26)
     legend.GetLabelTextProperty().SetFontFamilyToArial()
     return models
 

@@ -11,8 +11,7 @@ from pancreasnav import eus
 from pancreasnav.anatomy import Anatomy
 from pancreasnav.eus.tre import Target
 from pancreasnav.geometry import Image, Surface
-from pancreasnav.io.atomic import replacing_in
-from pancreasnav.io.plan import write_plan
+from pancreasnav.io.plan import replacing_plan, write_plan
 from pancreasnav.parallel import Progress
 from pancreasnav.scene.jobs.tasks import phantom_with_ct
 
@@ -50,7 +49,7 @@ def make_plan(
 
 
 def export_plan(plan: eus.Plan, anatomy: Anatomy, folder: Path, report: bool) -> Path:
-    with replacing_in(folder) as staging:
+    with replacing_plan(folder) as staging:
         write_plan(plan, staging)
         if report:
             from pancreasnav.report.plan import plan_page

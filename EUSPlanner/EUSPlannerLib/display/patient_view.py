@@ -10,7 +10,7 @@ import vtk
 from EUSPlannerLib.display import shapes
 from EUSPlannerLib.display.interaction import Caption, ClickWatcher
 from EUSPlannerLib.display.scratch import Scratch
-from EUSPlannerLib.display.viewpoint import clearest_direction, obstacles_of
+from EUSPlannerLib.display.viewpoint import clearest_direction, framing, obstacles_of
 from EUSPlannerLib.layout import PATIENT_VIEW
 from EUSPlannerLib.patient import Patient
 from pancreasnav.anatomy.vocabulary import colour_of, kind_of
@@ -19,7 +19,8 @@ from pancreasnav.eus import Probe
 _FAN, _MARKS, _RANKS = "EUS fan", "EUS probe", "EUS ranks"
 _VESSELS, _TARGET, _PANCREAS, _WALL = "EUS vessels", "EUS target", "EUS pancreas", "EUS wall"
 _GREAT_VESSELS, _GREAT = "EUS great vessels", {"aorta", "inferior_vena_cava"}
-_OPACITIES = {_VESSELS: 0.6, _GREAT_VESSELS: 0.2, _TARGET: 1.0, _PANCREAS: 0.22, _WALL: 0.22}
+_OPACITIES = {_VESSELS: 0.5, _GREAT_VESSELS: 0.15, _TARGET: 1.0, _PANCREAS: 0.15, _WALL: 0.22}
+_BACKGROUND = (0.07, 0.085, 0.12)
 _SCENERY_MARGIN_MM = (40.0, 60.0, 2.0)
 
 
@@ -31,16 +32,17 @@ class PatientView:
         self.caption, self._scratch = Caption(self.view), scratch
         self._clicks = ClickWatcher(self.view.interactor(), clicked)
         self._scenery: object = None
-        self._bounds, self._obstacles = np.array([[-100.0] * 3, [100.0] * 3]), None
+        self._points, self._obstacles = 100 * np.eye(3), None
 
     def dress(self) -> None:
         """Closing a scene resets the view's look."""
         with slicer.util.NodeModify(self.node):
+            self.node.SetLayoutColor(0.56, 0.64, 0.72)
             self.node.SetBoxVisible(False)
             self.node.SetAxisLabelsVisible(False)
             self.node.SetUseDepthPeeling(False)
-            self.node.SetBackgroundColor(0.03, 0.04, 0.06)
-            self.node.SetBackgroundColor2(0.14, 0.17, 0.23)
+            self.node.SetBackgroundColor(*_BACKGROUND)
+            self.node.SetBackgroundColor2(*_BACKGROUND)
             self.node.SetOrientationMarkerType(self.node.OrientationMarkerTypeHuman)
             self.node.SetOrientationMarkerSize(self.node.OrientationMarkerSizeSmall)
 
@@ -64,7 +66,7 @@ class PatientView:
             display.SetLighting(False)
             display.SetInterpolateTexture(True)
             display.SetVisibility(True)
-        self._show_shapes(_MARKS, [shapes.scope(pose), *marks])
+        self._show_shapes(_MARKS, list(marks))
 
     def hide_fan(self) -> None:
         self._scratch.hide(_FAN, _MARKS)
@@ -92,16 +94,16 @@ class PatientView:
 
     def look_at(self, pose: np.ndarray | None) -> None:
         """Turn the camera to the fan at this pose, or without one to the patient's front."""
-        centre, direction = self._bounds.mean(axis=0), np.array([0.0, 1.0, 0.0])
+        points, direction = self._points, np.array([0.0, 1.0, 0.0])
         if pose is not None:
             direction = clearest_direction(pose, self._obstacles)
-            centre = (3 * centre + pose[:3, 3] + 25 * pose[:3, 1]) / 4
+            points = np.vstack([points, pose[:3, 3] + 50 * pose[:3, 1]])
         camera = self.view.cameraNode()
-        radius = (
-            0.4 * np.linalg.norm(np.ptp(self._bounds, axis=0)) * max(1, self.view.height / self.view.width)
+        focus, distance = framing(
+            points, direction, camera.GetViewAngle(), self.view.width / self.view.height
         )
-        camera.SetFocalPoint(*centre)
-        camera.SetPosition(*centre + direction * radius / np.tan(np.radians(camera.GetViewAngle() / 2)))
+        camera.SetFocalPoint(*focus)
+        camera.SetPosition(*focus + distance * direction)
         camera.SetViewUp(0, 0, 1)
         camera.ResetClippingRange()
 
@@ -135,9 +137,8 @@ class PatientView:
 
     def _build_scenery(self, patient: Patient, target: str | list[float]) -> None:
         middle = [name for name in (*patient.walls, "pancreas") if name in patient.names] or patient.names
-        points = np.vstack([patient.light_surface(name).vertices for name in middle])
-        self._bounds = np.array([points.min(axis=0), points.max(axis=0)])
-        box = self._bounds + np.outer((-1, 1), _SCENERY_MARGIN_MM)
+        self._points = points = np.vstack([patient.light_surface(name).vertices for name in middle])
+        box = np.array([points.min(axis=0), points.max(axis=0)]) + np.outer((-1, 1), _SCENERY_MARGIN_MM)
 
         def solids(names: Iterable[str]) -> list[Any]:
             return [shapes.solid(patient.light_surface(name), colour_of(name), box) for name in names]
@@ -157,6 +158,7 @@ class PatientView:
 
     def _show_shapes(self, name: str, parts: list[Any]) -> None:
         model = self._scratch.make(name, "vtkMRMLModelNode")
+        model.SetSelectable(name == _WALL)  # points placed in 3D pass through everything else
         model.SetAndObservePolyData(shapes.together(parts))
         display = model.GetDisplayNode()
         with slicer.util.NodeModify(display):

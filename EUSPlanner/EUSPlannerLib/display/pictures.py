@@ -18,7 +18,7 @@ from EUSPlannerLib.patient import Patient
 from pancreasnav import eus
 from pancreasnav.anatomy.vocabulary import label_of
 from pancreasnav.geometry.rigid import transform_points
-from pancreasnav.scene.nodes.placement import to_vtk_matrix, volume_grid
+from pancreasnav.scene.nodes.placement import to_vtk_matrix, volume_grid, world_matrix
 
 _IN_PLANE_MM = 2.0
 
@@ -41,9 +41,9 @@ def show_view(
     screen.ultrasound.caption.show(_("Expected ultrasound (simulated), with the landmarks to click"))
     outlines = drawing.outlines(scanner.outlines(view.pose, _named(target_of(parameters))))
     screen.show_ct(parameters.ct, view.pose, probe, corners, outlines + marks)
-    edges = [shapes.fan_edge(probe, other.pose, GREY) for other in others]
+    edges = [shapes.fan_edge(probe, other.pose, GREY, 0.6) for other in others]
     screen.patient.show_fan(
-        probe, view.pose, volume, picture.grid, [shapes.fan_edge(probe, view.pose, CYAN), *edges]
+        probe, view.pose, volume, picture.grid, [shapes.fan_edge(probe, view.pose, WHITE, 0.9), *edges]
     )
 
 
@@ -75,7 +75,8 @@ def show_frame(screen: Screen, frame: SceneFrame, probe: eus.Probe, marks: Drawi
         marks = (drawing.sector(probe) if facts.pixel_mm is not None else drawing.apex()) + marks
     if not frame.missing:
         marks += drawing.tip_arrow(probe)
-    screen.ultrasound.show(frame.image, LIGHT_BOX, frame.corners)
+    frame.markups.SetAndObserveTransformNodeID(frame.image.GetTransformNodeID())
+    screen.ultrasound.show(frame.image, world_matrix(frame.image), frame.corners)
     screen.ultrasound.draw(marks)
 
 
@@ -91,10 +92,10 @@ def show_fit(
     """Show one of the fit's candidates in 3D and on the CT, and return what to draw on the ultrasound."""
     probe, fit, shown = probe_of(parameters), outcome.fit, outcome.candidates[candidate]
     pose, target = outcome.pose_under(shown, frame.number), target_of(parameters)
-    doubtful = fit.undetermined or outcome.ambiguous or candidate > 0
+    doubtful = outcome.doubtful or candidate > 0
     colour = RED if fit.undetermined else AMBER if doubtful else CYAN
     marks = drawing.outlines(patient.scanner(probe).outlines(pose, _named(target, frame)), doubtful)
-    solids = [shapes.fan_edge(probe, pose, colour, 0.7)]
+    solids = [shapes.scope(pose), shapes.fan_edge(probe, pose, colour, 0.7)]
     for number in set(outcome.frames) - {frame.number}:
         solids.append(shapes.fan_edge(probe, outcome.pose_under(shown, number), GREY))
     for index, rival in enumerate(outcome.candidates if doubtful else ()):
@@ -125,7 +126,7 @@ def _target(position: np.ndarray, colour: drawing.Colour) -> Drawing:
     marks, off = Drawing(), abs(position[2])
     marks.cross(
         position[:2],
-        _("target") if off < _IN_PLANE_MM else _("target, {:.0f} mm off plane").format(off),
+        _("target centre") if off < _IN_PLANE_MM else _("target centre, {:.0f} mm off plane").format(off),
         colour,
     )
     return marks

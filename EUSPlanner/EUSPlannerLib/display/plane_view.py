@@ -70,7 +70,7 @@ class PlaneView:
         self.caption.label.deleteLater()
 
     def _follow_view(self, *_event: object) -> None:
-        """The user may pan and zoom. Whatever else moves the view is undone, once Slicer has finished with it."""
+        """The user may pan and zoom. Any other move is undone, once Slicer has finished making it."""
         in_plane = self._is_in_plane()
         self._canvas.paint(self.drawing if in_plane else Drawing(), self.to_screen(), self._window)
         self.view.scheduleRender()

@@ -21,6 +21,7 @@ class Scratch:
             node = self._nodes[name] = getattr(slicer, class_name)()
             node.SetName(name)
             node.SetHideFromEditors(True)
+            node.SetSelectable(False)
             node.SetSaveWithScene(False)
             slicer.mrmlScene.AddNode(node)
             node.CreateDefaultDisplayNodes()

@@ -45,7 +45,7 @@ class Screen:
         return self._earlier_layout is not None
 
     def open(self, insist: bool = False) -> None:
-        """Switch to the module's layout. A user who has since chosen another is overruled only if `insist`."""
+        """Switch to the module's layout. A user's later choice of another is overruled only if `insist`."""
         manager = slicer.app.layoutManager()
         mouse = slicer.app.applicationLogic().GetInteractionNode()
         if self._lent and mouse.GetCurrentInteractionMode() != mouse.Place:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import vtk
 
-from pancreasnav.geometry.rigid import transform_points
+from pancreasnav.geometry.rigid import transform_points, unit
 
 _FAN_POINTS = np.array(
     [(0, 4, 0), (0, 10, 0), (-12, 14, 0), (12, 14, 0), (0, 26, 0), (-22, 28, 0), (22, 28, 0)]
@@ -41,3 +41,18 @@ def clearest_direction(pose: np.ndarray, locator: Any) -> np.ndarray:
         np.column_stack([np.cos(around) * np.cos(above), np.sin(around) * np.cos(above), np.sin(above)]),
         key=merit,
     )
+
+
+def framing(
+    points: np.ndarray, direction: np.ndarray, angle_degrees: float, aspect: float
+) -> tuple[np.ndarray, float]:
+    """The focus and distance at which an upright camera in this direction has all the points in view."""
+    right = unit(np.cross((0, 0, 1), direction))
+    axes = np.array([right, np.cross(direction, right), direction])
+    seen = points @ axes.T
+    middle = (seen.min(axis=0) + seen.max(axis=0)) / 2
+    across, up, nearer = (seen - middle).T
+    reach = (
+        1.08 * np.maximum(np.abs(across) / aspect, 1.15 * np.abs(up)) / np.tan(np.radians(angle_degrees / 2))
+    )
+    return middle @ axes, float((reach + nearer).max())

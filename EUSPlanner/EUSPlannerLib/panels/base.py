@@ -26,7 +26,11 @@ class ScreenPanel(Panel):
 
     def refresh(self) -> None:
         with slicer.util.RenderBlocker():  # or the views would render between one change and the next
-            self.update()
+            try:
+                self.update()
+            except Exception:
+                self.screen.blank()
+                raise
 
     def update(self) -> None:
         raise NotImplementedError

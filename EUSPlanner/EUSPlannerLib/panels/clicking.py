@@ -26,7 +26,7 @@ _Markups = slicer.vtkMRMLMarkupsNode
 _EDITS = (_Markups.PointAddedEvent, _Markups.PointRemovedEvent, _Markups.PointModifiedEvent)
 _PAUSE_MS = 120
 _JUMP_MM = 15.0
-_SAME_CLICK_PIXELS = 7
+_SAME_CLICK_PIXELS = 5
 
 
 class ClickingPanel(ScreenPanel):
@@ -126,6 +126,7 @@ class ClickingPanel(ScreenPanel):
         else:
             with self.verdict.catching():
                 self.logic.register(self.session)
+                assert self.session.outcome is not None
                 wording.give_verdict(self.verdict, self.session.outcome)
                 return self.session.outcome
         self.logic.withdraw_stale()
@@ -147,8 +148,10 @@ class ClickingPanel(ScreenPanel):
                 pictures.show_fit(screen, patient, parameters, frame, outcome, self.candidate, truth) + marks
             )
             text, look = wording.caption(outcome, self.candidate)
-            for view in (screen.patient, screen.ultrasound, *([screen.ct] if look != "plain" else [])):
-                view.caption.show(text, look)
+            screen.patient.caption.show(text, look)
+            screen.ultrasound.caption.show(text, look)
+            if look != "plain":
+                screen.ct.caption.show(text, look)
         pictures.show_frame(screen, frame, probe_of(parameters), marks)
         self._aim(frame, outcome)
 
@@ -169,9 +172,11 @@ class ClickingPanel(ScreenPanel):
             ui.rivalLabel.text = wording.candidate_title(outcome, self.candidate)
             pose = outcome.pose_under(outcome.candidates[self.candidate], frame.number)
             bearing = eus.bearing(self.logic.patient.anatomy, pose, target_of(self.parameters))
-            sure = not outcome.ambiguous and not self.candidate
+            sure = not outcome.doubtful and not self.candidate
             ui.bearingLabel.text = (
-                _("The target is {}.") if sure else _("If this pose is right, the target is {}.")
+                _("The target's centre is {}.")
+                if sure
+                else _("If this pose is right, the target's centre is {}.")
             ).format(bearing)
 
     def _aim(self, frame: SceneFrame, outcome: Outcome | None) -> None:

@@ -12,7 +12,7 @@ from EUSPlannerLib.panels.base import quietly, title_of
 from pancreasnav.anatomy import Anatomy
 from pancreasnav.anatomy.vocabulary import colour_of, kind_of
 from pancreasnav.eus import FittedLandmark, landmark_names
-from pancreasnav.scene.widgets import fill_choices
+from pancreasnav.scene.widgets import fill_choices, ignore_wheel
 
 _USE, _STRUCTURE, _RESIDUAL, _REMOVE = range(4)
 _KINDS = ("vessel", "point", "organ", "other")
@@ -86,6 +86,7 @@ class ClickTable:
         self.table.item(row, _REMOVE).setToolTip(_("Remove this click."))
         box = qt.QComboBox()
         box.frame = False
+        box.installEventFilter(ignore_wheel)
         box.connect("activated(int)", partial(self._relabel, row))
         self.table.setCellWidget(row, _STRUCTURE, box)
 

@@ -59,8 +59,7 @@ class PatientPanel(ScreenPanel):
         earlier, self._segmentation = self._segmentation, parameters.segmentation
         if self._segmentation is not None and self._segmentation is not earlier:
             own = reference_volume(self._segmentation)
-            is_anothers = earlier is not None and parameters.ct is reference_volume(earlier)
-            if parameters.ct is None or is_anothers:
+            if parameters.ct is None or (earlier and (own or parameters.ct is reference_volume(earlier))):
                 parameters.ct = own
 
     def _offer_targets(self) -> None:

@@ -3,7 +3,6 @@
 from html import escape
 from math import dist
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import qt
@@ -21,6 +20,7 @@ from pancreasnav.scene.reports import ensure_report_packages
 from pancreasnav.scene.widgets import Action, Message, ask_for_folder, fill_table
 
 _SNAP_MM = 2.5
+_LIST = '<ul style="margin: 4px 0 0 14px; -qt-list-indent: 0">{}</ul>'
 
 
 class PlanPanel(ScreenPanel):
@@ -42,7 +42,7 @@ class PlanPanel(ScreenPanel):
             f'<span style="color: {qt.QColor.fromRgbF(*c).name()}">■</span>' for c in BLANK_WALL.values()
         ]
         ui.keyLabel.text = _(
-            "Choose a row, or click the wall in 3D. {}&nbsp;no usable view, {}&nbsp;out of reach or ruled out."
+            "Choose a row, or click the wall. {}&nbsp;no usable view, {}&nbsp;out of reach or ruled out."
         ).format(*swatches)
         self._exported = ""
         self.reset()
@@ -75,6 +75,7 @@ class PlanPanel(ScreenPanel):
             "missed",
         ):
             getattr(ui, f"{name}Box").enabled = parameters.search is not Search.PAPER
+        self._show_ruled_out()
         problem = self._problem()
         self.run.require((not problem, problem))
         stale = problem or (self._staleness() if plan else "")
@@ -93,6 +94,12 @@ class PlanPanel(ScreenPanel):
             self._hide(_("Reading the segmentation"))
         else:
             self._draw(plan, self.logic.stored.chosen)
+
+    def _show_ruled_out(self) -> None:
+        if (marks := self.parameters.avoid) and (display := marks.GetDisplayNode()):
+            display.SetUseGlyphScale(False)
+            display.SetGlyphSize(2 * self.parameters.avoid_mm)
+            display.SetOpacity(0.3)
 
     def _problem(self) -> str:
         if self.parameters.segmentation is None:
@@ -129,7 +136,9 @@ class PlanPanel(ScreenPanel):
             self._listed, self._aim = plan, True
             rows = [(name, place, count, _millimetres(p90)) for name, place, count, p90 in rows_of(plan)]
             fill_table(table, [_("View"), _("Where"), _("Clicks"), _("P90 error")], rows)
-            table.horizontalHeader().stretchLastSection = False
+            table.horizontalHeader().stretchLastSection, table.wordWrap = False, True
+            table.verticalHeader().defaultSectionSize = height = 2 * table.fontMetrics().height() + 6
+            table.setFixedHeight(table.horizontalHeader().sizeHint.height() + len(rows) * height + 4)
             table.horizontalHeader().setSectionResizeMode(1, qt.QHeaderView.Stretch)
             for row, cells in enumerate(rows):
                 table.item(row, 1).setToolTip(escape(cells[1]))
@@ -150,11 +159,9 @@ class PlanPanel(ScreenPanel):
             return
         view = views_of(choice)[self._member(choice)]
         aiming, *sightings = map(escape, view.directions)
+        items = "".join(f"<li>{sighting}</li>" for sighting in sightings)
         ui.viewGroup.title = view.place
-        ui.viewLabel.text = (
-            f"<b>{escape(_promise(plan, choice))}</b><br>{aiming}"
-            f'<ul style="margin: 4px 0 0 14px; -qt-list-indent: 0"><li>{"</li><li>".join(sightings)}</li></ul>'
-        )
+        ui.viewLabel.text = f"<b>{escape(_promise(plan, choice))}</b><br>{aiming}{_LIST.format(items)}"
 
     def _draw(self, plan: Plan, choice: Choice | None) -> None:
         parameters, screen, patient = self.parameters, self.screen, self.logic.patient
@@ -179,7 +186,8 @@ class PlanPanel(ScreenPanel):
         others = list(views_of(choice))
         view = others.pop(member)
         show_view(screen, patient, parameters, view, others)
-        screen.patient.caption.show(f"{view.place}: {_millimetres(choice.p90_mm)}")
+        caption = _("{}. P90 error of the pair: {}") if others else _("{}. P90 error: {}")
+        screen.patient.caption.show(caption.format(view.place, _millimetres(choice.p90_mm)))
         if self._aim:
             self._aim = False
             screen.patient.look_at(view.pose)
@@ -233,18 +241,13 @@ def _millimetres(value: float) -> str:
     return _("{:.1f} mm").format(value) if np.isfinite(value) else _("often fails")
 
 
-def _promise(plan: Plan, choice: Any) -> str:
-    is_pair = len(views_of(choice)) > 1
-    text = (
-        _("With both views tracked, within {error} at the {target}, nine times in ten.")
-        if is_pair
-        else _("Within {error} at the {target}, nine times in ten.")
-    )
+def _promise(plan: Plan, choice: Choice) -> str:
+    error, target = _millimetres(choice.p90_mm), plan.target
     if not np.isfinite(choice.p90_mm):
         return _("More than one try in ten shows too few landmarks.")
     if choice.accuracy is None:
-        text = _("About {error} at the {target}: the map's value, rougher than the table's.")
-    on_plane = choice.accuracy is None and plan.map.measure == "plane"
-    return text.format(
-        error=_millimetres(choice.p90_mm), target=_("image's plane") if on_plane else plan.target
-    )
+        target = _("image's plane") if plan.map.measure == "plane" else target
+        return _("About {} at the {}: the map's value, rougher than the table's.").format(error, target)
+    if len(views_of(choice)) > 1:
+        return _("With both views tracked, within {} at the {}, nine times in ten.").format(error, target)
+    return _("Within {} at the {}, nine times in ten.").format(error, target)

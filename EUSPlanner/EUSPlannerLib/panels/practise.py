@@ -15,6 +15,7 @@ from pancreasnav.eus import View
 from pancreasnav.scene.widgets import Action, Message
 
 _PLANNED, _RANDOM = 0, 1
+_CLICKED_MM = 2.5
 
 
 class PractisePanel(ClickingPanel):
@@ -66,7 +67,7 @@ class PractisePanel(ClickingPanel):
             np.array(frame.facts.true_pose)
         )
         clicks = np.array([click.point for click in frame.clicks]).reshape(-1, 1, 2)
-        taken = (np.linalg.norm(clicks - exact.points, axis=-1) < 2.5).any(axis=0)
+        taken = (np.linalg.norm(clicks - exact.points, axis=-1) < _CLICKED_MM).any(axis=0)
         return pictures.names_of(exact.without(*np.flatnonzero(taken)))
 
     def true_pose(self, frame: SceneFrame) -> np.ndarray | None:
@@ -81,10 +82,12 @@ class PractisePanel(ClickingPanel):
         if fit is None or fit.true_error is None:
             self.truth.clear()
             return
-        text = _(
-            "True error: {:.1f} mm at the target, where {:.0f} mm was expected at most, and {:.1f} mm over the "
-            "image. The green fan is where the probe really was."
-        ).format(fit.true_error.target_mm, fit.p90_mm, fit.true_error.plane_mm)
+        error = fit.true_error
+        text = _("True error: {:.1f} mm at the target (the P90 was {:.0f} mm), and {:.1f} mm over the image.")
+        text = text.format(error.target_mm, fit.p90_mm, error.plane_mm)
+        key = _("True error at the target: {:.1f} mm. The green fan is where the probe really was")
+        if not (self.candidate or fit.undetermined):
+            self.screen.patient.caption.show(key.format(error.target_mm))
         as_promised = fit.true_error.target_mm <= fit.p90_mm and not fit.undetermined
         (self.truth.success if as_promised else self.truth.warning)(text)
 
@@ -109,4 +112,5 @@ class PractisePanel(ClickingPanel):
 
     def _reveal(self) -> None:
         self.session.results.update(revealed=True)
-        self.module.refresh()
+        self.refresh()
+        self.scroll_to(self.ui.truthLabel)

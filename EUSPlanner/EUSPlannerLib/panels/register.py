@@ -45,7 +45,7 @@ class RegisterPanel(ClickingPanel):
     def reset(self) -> None:
         super().reset()
         self._recordings: dict[Any, tuple[Recording, int]] = {}
-        self._calibrating = False
+        self._calibrating, self._image = False, None
 
     def update(self) -> None:
         if frame := self.session.current:
@@ -55,6 +55,7 @@ class RegisterPanel(ClickingPanel):
             self.screen.ultrasound.caption.show(self.prompt(frame), "warning")
 
     def add_file(self, path: str | Path) -> None:
+        """Another picture of a recording that is in use takes its calibration."""
         calibration = self.ui.plusPath.currentPath
         try:
             recording = Recording(path, read_image_to_probe(calibration) if calibration else None)
@@ -62,7 +63,12 @@ class RegisterPanel(ClickingPanel):
             raise InputError(
                 str(refusal).replace("(--image-to-probe)", _("under “Tracked ultrasound”"))
             ) from None
-        self._recordings[self._add(recording).image] = recording, 0
+        frame = self._add(recording)
+        for other in self.session.frames:
+            if other.image in self._recordings and self._recordings[other.image][0].path == recording.path:
+                facts = other.facts
+                frame.calibrate(pixel_mm=facts.pixel_mm, transducer=facts.transducer, tip=facts.tip)
+        self._recordings[frame.image] = recording, 0
 
     def prompt(self, frame: SceneFrame) -> str:
         if self.ui.transducerButton.checked:
@@ -86,18 +92,16 @@ class RegisterPanel(ClickingPanel):
             self.add_file(path)
 
     def _add(self, source: Any) -> SceneFrame:
-        """A real frame takes the sample's place."""
         frame = self.logic.add_frame(source)
-        for other in self.session.frames:
-            if other.facts.made_from is not None:
-                self.session.remove(other)
-        self.ui.transducerButton.checked = frame.facts.transducer is None
         self.module.refresh()
         return frame
 
     def _show_calibration(self, frame: SceneFrame) -> None:
         ui, facts = self.ui, frame.facts
         recording, index = self._recordings.get(frame.image, (None, 0))
+        if frame.image is not self._image:
+            self._image, ui.transducerButton.checked, ui.scaleButton.checked = frame.image, False, False
+        ui.transducerButton.checked |= facts.transducer is None
         ui.indexBox.visible = recording is not None and recording.count > 1
         ui.indexBox.enabled = not frame.clicks
         ui.tipBox.currentIndex = _TIPS.index(facts.tip)

@@ -9,16 +9,27 @@ from pancreasnav.scene.widgets import Message
 
 
 def give_verdict(message: Message, outcome: Outcome) -> None:
-    fit = outcome.fit
+    fit, notes = outcome.fit, _notes(outcome)
     error = _("Expected error at the target: within {:.0f} mm, nine times in ten.").format(fit.p90_mm)
     if fit.undetermined:
-        message.error(fit.notes)
+        message.error(notes)
     elif outcome.ambiguous:
-        message.warning([_("Ambiguous. {}").format(error), *fit.notes])
-    elif any(landmark.suspect for landmark in fit.landmarks):
-        message.warning([error, *fit.notes])
+        message.warning([_("Ambiguous. {}").format(error), *notes])
+    elif outcome.doubtful or any(landmark.suspect for landmark in fit.landmarks):
+        message.warning([error, *notes])
     else:
-        message.info([error, *fit.notes])
+        message.info([error, *notes])
+
+
+def _notes(outcome: Outcome) -> list[str]:
+    """The library numbers only the clicks and frames that it was given, so its notes on them are redone."""
+    text = _("Click {} of frame {} ({}) disagrees with the others. Check its name and its place.")
+    return [note for note in outcome.fit.notes if not note.startswith("Landmark ")] + [
+        text.format(row + 1, number, label_of(landmark.name))
+        for number in outcome.frames
+        for row, landmark in outcome.fitted(number).items()
+        if landmark.suspect
+    ]
 
 
 def caption(outcome: Outcome, candidate: int) -> tuple[str, str]:
@@ -27,10 +38,12 @@ def caption(outcome: Outcome, candidate: int) -> tuple[str, str]:
         return _("Undetermined: this pose is a guess. Click more structures"), "error"
     if candidate:
         return _("Rival. {}").format(candidate_title(outcome, candidate)), "warning"
+    error = _("Error at the target: up to {:.0f} mm (P90)").format(outcome.fit.p90_mm)
     if outcome.ambiguous:
-        text = _("Ambiguous: this pose is {:.0%} likely. Target within {:.0f} mm (P90)")
-        return text.format(outcome.fit.probability, outcome.fit.p90_mm), "warning"
-    return _("Target within {:.0f} mm (P90)").format(outcome.fit.p90_mm), "plain"
+        return _("Ambiguous: this pose is {:.0%} likely. {}").format(
+            outcome.fit.probability, error
+        ), "warning"
+    return error, "warning" if outcome.doubtful else "plain"
 
 
 def candidate_title(outcome: Outcome, candidate: int) -> str:
