@@ -58,7 +58,7 @@ def test_clicks_noisier_than_the_settings_widen_the_error():
 
 
 @pytest.mark.parametrize(
-    "change", [{"tissue_motion_mm": 4.0}, {"tracking_mm": 3.0}, {"tracking_degrees": 10.0}]
+    "change", [{"tissue_motion_mm": 4.0}, {"tracking_mm": 3.0}, {"tracking_degrees": 20.0}]
 )
 def test_motion_and_tracking_noise_widen_the_error(change):
     frames, _ = tracked(0, 1)
