@@ -43,7 +43,7 @@ def dice(first: Surface, second: Surface) -> float:
     lattice = Grid.around(first.vertices, (largest_box / _DICE_VOXELS) ** (1 / 3))
     one, other = surface_to_mask(first, lattice), surface_to_mask(second, lattice)
     shared = np.count_nonzero(one.voxels & other.on(one.grid).voxels)
-    return 2 * shared / (one.count + other.count)
+    return float(2 * shared / (one.count + other.count))
 
 
 def _directed(source: Surface, target: Surface, most_samples: int | None) -> tuple[float, float, float]:

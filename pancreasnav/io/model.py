@@ -4,7 +4,7 @@ import json
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
@@ -100,8 +100,8 @@ def _opened(path: Path) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any], dict[
             raise ValueError("it has another format")
         if description["version"] > VERSION:
             raise InputError(
-                f"{path} is a model of format {description['version']}, from a newer PancreasNav; this one reads "
-                f"up to format {VERSION}. Update PancreasNav."
+                f"{path} is a model of format {description['version']}, from a newer PancreasNav; "
+                f"this one reads up to format {VERSION}. Update PancreasNav."
             )
         names = enumerate(description["structures"])
         yield (
@@ -128,8 +128,13 @@ def _patient(
         own, count = f"{folder}/{list(templates).index(name)}", len(templates[name].vertices)
         vertices[name] = _get(archive, f"{own}/vertices", "<f4", len(fractions), count, 3)
         cut[name] = _get(archive, f"{own}/cut", "u1", count).astype(bool)
-    quality = tuple(FitQuality(**{**row, "flags": tuple(row["flags"])}) for row in entry["quality"])
-    return PatientMotion(int(entry["number"]), fractions, vertices, cut, quality)
+    return PatientMotion(
+        int(entry["number"]), fractions, vertices, cut, tuple(map(_quality, entry["quality"]))
+    )
+
+
+def _quality(row: dict[str, Any]) -> FitQuality:
+    return FitQuality(**{field.name: field.type(row[field.name]) for field in fields(FitQuality)})  # type: ignore[operator]
 
 
 def _put(archive: zipfile.ZipFile, name: str, values: np.ndarray, kind: str) -> None:

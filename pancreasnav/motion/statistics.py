@@ -50,7 +50,7 @@ class Modes:
                 f"Modes need two or more patients with {', '.join(self.structures) or 'a structure'}. "
                 "Add patients, or choose fewer structures."
             )
-        products = sum(self._products(name) for name in self.structures) / len(self.structures)
+        products = np.mean([self._products(name) for name in self.structures], axis=0)
         self.coordinates = _principal_coordinates(products)
         self.variances = self.coordinates.var(axis=0, ddof=1)
         self.scores = self.coordinates / np.sqrt(self.variances)

@@ -1,6 +1,7 @@
 """A model's report: its motion, its modes and the quality of its fits. Patients appear by number only."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -117,7 +118,7 @@ def _add_dynamics(page: Page, model: Model) -> None:
 def _add_modes(page: Page, found: Modes) -> None:
     shown, fraction = min(2, len(found.variances)), found.extreme_fraction
     figure = new_figure(height=3.0 * shown)
-    panels = figure.subplots(shown, 3, sharex=True, sharey=True, squeeze=False)
+    panels: Any = figure.subplots(shown, 3, sharex=True, sharey=True, squeeze=False)
     layers = {}
     for name in found.structures:
         mean = SurfaceLocator(found.surface(name, fraction))

@@ -7,6 +7,7 @@ from pancreasnav.geometry.surface import Surface
 from pancreasnav.shape.mesh import Connections
 
 MOST_TRIANGLES = 4_000_000
+FEWEST_VERTICES, MOST_VERTICES = 50, 200_000
 
 
 def checked(surface: Surface, role: str) -> Surface:
@@ -25,12 +26,30 @@ def checked(surface: Surface, role: str) -> Surface:
     return surface if surface.volume > 0 else Surface(surface.vertices, triangles[:, ::-1], surface.cut)
 
 
+def checked_template(template: Surface) -> Surface:
+    template = checked(template, "template")
+    check_vertex_count(len(template.vertices))
+    uses = np.bincount(template.triangles.ravel(), minlength=len(template.vertices))
+    if not uses.all() or uses.mean() < 2:
+        raise InputError("The template's triangles do not join up its vertices. Make one with template().")
+    return template
+
+
+def check_vertex_count(count: int) -> None:
+    if not FEWEST_VERTICES <= count <= MOST_VERTICES:
+        raise InputError(
+            f"A template needs {FEWEST_VERTICES} to {MOST_VERTICES:,} vertices, not {count:,}. "
+            "Make one with template(surfaces)."
+        )
+
+
 def stitched(surface: Surface) -> Surface:
     """Vertices at one place become one, unused ones go, and the rim of an opening is marked as a cut."""
     used = np.bincount(surface.triangles.ravel(), minlength=len(surface.vertices))
     if used.min() < 3:
         vertices, first, merged = np.unique(surface.vertices, axis=0, return_index=True, return_inverse=True)
-        surface = Surface(vertices, merged[surface.triangles], surface.cut[first]).part(np.s_[:])
+        surface = Surface(vertices, merged[surface.triangles], surface.cut[first])
+        surface = surface.part(np.ones(len(surface.triangles), bool))
     opening = np.linalg.norm(surface.triangle_areas @ surface.triangle_normals)
     if opening < 1e-6 * surface.area:
         return surface

@@ -5,7 +5,7 @@ import numpy as np
 from pancreasnav.errors import InputError
 from pancreasnav.geometry.rigid import pose
 from pancreasnav.geometry.surface import Surface
-from pancreasnav.shape.checking import checked, stitched
+from pancreasnav.shape.checking import checked, checked_template, stitched
 from pancreasnav.shape.default.stages import match_default
 from pancreasnav.shape.published.constraints import Constraints, affine_start
 from pancreasnav.shape.published.laplacian import ldsm, lsm
@@ -15,7 +15,6 @@ from pancreasnav.shape.target import Target
 
 _PUBLISHED = {"ldsm": ldsm, "lsm": lsm, "pwa": pwa, "lddmm": lddmm}
 METHODS = ("default", *_PUBLISHED)
-MOST_TEMPLATE_VERTICES = 200_000
 
 
 def match(
@@ -29,16 +28,7 @@ def match(
     """
     if method not in METHODS:
         raise InputError(f"There is no matching method {method!r}. Choose from: {', '.join(METHODS)}.")
-    mesh, surface = checked(template, "template"), stitched(checked(surface, "surface"))
-    uses = np.bincount(mesh.triangles.ravel(), minlength=len(mesh.vertices))
-    if not uses.all() or uses.mean() < 2:
-        raise InputError(
-            "The template's triangles do not join up all its vertices. Make one with template()."
-        )
-    if len(mesh.vertices) > MOST_TEMPLATE_VERTICES:
-        raise InputError(
-            f"A template may have {MOST_TEMPLATE_VERTICES:,} vertices. Make one with template()."
-        )
+    mesh, surface = checked_template(template), stitched(checked(surface, "surface"))
     frame = _own_frame(surface)
     mesh, target = mesh.transformed(frame), Target(surface.transformed(frame))
     if method == "default":

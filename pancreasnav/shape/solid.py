@@ -8,7 +8,7 @@ from scipy.spatial import Delaunay
 from pancreasnav.geometry.distance import SurfaceLocator
 from pancreasnav.geometry.surface import Surface
 from pancreasnav.geometry.voxels import Grid
-from pancreasnav.shape.checking import checked
+from pancreasnav.shape.checking import checked, checked_template, stitched
 from pancreasnav.shape.mesh import shape_laplacian
 from pancreasnav.shape.published.constraints import Constraints, affine_start
 from pancreasnav.shape.published.laplacian import progressive_updates
@@ -22,7 +22,7 @@ class Solid:
     """`vertices` are the surface's, followed by a lattice inside it; `tetrahedra` (m, 4) fill the surface."""
 
     def __init__(self, surface: Surface) -> None:
-        self.surface = checked(surface, "template")
+        self.surface = checked_template(surface)
         self._locator = SurfaceLocator(self.surface)
         inner_count = min(len(surface.vertices) / 2, _MOST_INNER_VERTICES)
         spacing = (self.surface.volume / inner_count) ** (1 / 3)
@@ -40,7 +40,7 @@ class Solid:
 
     def match(self, surface: Surface) -> np.ndarray:
         """All the vertices after LDSM on the tetrahedra, which is the paper's own form of it."""
-        target, count = Target(checked(surface, "surface")), len(self.surface.vertices)
+        target, count = Target(stitched(checked(surface, "surface"))), len(self.surface.vertices)
         constraints = Constraints(target, count)
         start = affine_start(self.surface, target, constraints)
         stiffness = self._stiffness()
@@ -49,14 +49,14 @@ class Solid:
         return progressive_updates(start, self.following(start), sparse.vstack([outer, inner]), constraints)
 
     def following(self, fitted: Surface) -> np.ndarray:
-        """All the vertices when the surface moves to this fit of it, by any method, and the inside follows."""
+        """All the vertices when the surface moves to this fit of it, and the inside follows."""
         count, stiffness = len(self.surface.vertices), self._stiffness()
         outer = fitted.vertices - self.surface.vertices
         inner = splu(stiffness[count:, count:].tocsc()).solve(-(stiffness[count:, :count] @ outer))
         return self.vertices + np.vstack([outer, inner])
 
     def displacements(self, moved: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """How far points (n, 3) go when the vertices go to `moved`. One outside goes with the nearest wall."""
+        """How far points (n, 3) go when the vertices go to `moved`. One outside goes with the wall."""
         shifts, points = moved - self.vertices, np.asarray(points, dtype=float)
         wall = self._locator.closest(points)
         result = self._locator.interpolate(shifts, wall.triangles, wall.weights)

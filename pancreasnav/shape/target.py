@@ -23,7 +23,7 @@ class Target:
             even, self.parents = split_long_triangles(surface, 2.5 * np.sqrt(surface.area / _FEWEST_POINTS))
         self.points, self.areas = even.triangle_centres, even.triangle_areas
         self.normals = surface.triangle_normals.take(self.parents, axis=0)
-        self.cut = surface.cut[surface.triangles].any(axis=1)[self.parents]
+        self.cut = np.asarray(surface.cut[surface.triangles[self.parents]].any(axis=1))
         self.tree = quick_tree(self.points)
 
     @property

@@ -6,13 +6,12 @@ import numpy as np
 
 from pancreasnav.errors import InputError
 from pancreasnav.geometry.surface import Surface
-from pancreasnav.shape.checking import checked, stitched
+from pancreasnav.shape.checking import check_vertex_count, checked, stitched
 from pancreasnav.shape.matching import match
 from pancreasnav.shape.mesh import Connections
 from pancreasnav.shape.remeshing import sphere_like
 from pancreasnav.shape.unfolding import unfold
 
-FEWEST_VERTICES, MOST_VERTICES = 50, 50_000
 _MOST_VERTICES_AVERAGED = 1500
 
 
@@ -26,8 +25,8 @@ def template(
     given = [surfaces] if isinstance(surfaces, Surface) else list(surfaces)
     if not given:
         raise InputError("A template needs at least one surface.")
-    if vertices is not None and not FEWEST_VERTICES <= vertices <= MOST_VERTICES:
-        raise InputError(f"A template has {FEWEST_VERTICES} to {MOST_VERTICES:,} vertices, not {vertices}.")
+    if vertices is not None:
+        check_vertex_count(vertices)
     cases = [stitched(checked(case, f"surface at index {index}")) for index, case in enumerate(given)]
     # What a scan cut off is only guessed, so it joins the mean only if nothing else can.
     cases = [case for case in cases if not case.cut.any()] or cases

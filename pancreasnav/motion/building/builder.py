@@ -16,6 +16,8 @@ from pancreasnav.motion.building.templates import cohort_templates
 from pancreasnav.motion.model import Model, PatientMotion
 from pancreasnav.parallel import Progress, no_progress, run_tasks
 
+MOST_FITTED_VERTICES = 160_000_000  # fills the largest model file
+
 
 def build(
     cohort: Cohort | Sequence[Sequence[Anatomy]],
@@ -33,6 +35,7 @@ def build(
     """
     settings, cohort = settings or BuildSettings(), _as_cohort(cohort)
     templates = cohort_templates(cohort, settings, cache, executor, progress)
+    _check_size(cohort, templates)
     fit = partial(_fit, templates, settings, cache)
     results = run_tasks(fit, list(enumerate(cohort, start=1)), "Fitting patients", executor, progress)
     problems = [problem for result in results for problem in result.problems]
@@ -44,7 +47,7 @@ def build(
     templates = {
         name: mesh for name, mesh in templates.items() if any(name in one.vertices for one in patients)
     }
-    notes = [problem.consequence for problem in problems] + _absences(patients, settings.structures)
+    notes = [problem.consequence for problem in problems] + _gaps(patients, settings.structures)
     simulated = cohort.simulated or any(result.simulated for result in results)
     record = {**asdict(settings), "structures": list(settings.structures), "pancreasnav": __version__}
     return Model(templates, patients, simulated, {**record, "method": settings.method}, tuple(notes))
@@ -63,6 +66,15 @@ def _as_cohort(given: Cohort | Sequence[Sequence[Anatomy]]) -> Cohort:
     if not given.patients:
         raise InputError("The cohort has no patients. Give a folder with a sub-folder for each.")
     return given
+
+
+def _check_size(cohort: Cohort, templates: Mapping[str, Surface]) -> None:
+    phases, vertices = sum(map(len, cohort)), sum(len(mesh.vertices) for mesh in templates.values())
+    if phases * vertices > MOST_FITTED_VERTICES:
+        raise InputError(
+            f"{phases:,} phases of {vertices:,} vertices pass the limit of {MOST_FITTED_VERTICES:,} in all. "
+            "Take fewer patients or structures, or the quick preset."
+        )
 
 
 def _fit(
@@ -89,8 +101,12 @@ def _renumbered(patient: PatientMotion, number: int) -> PatientMotion:
     )
 
 
-def _absences(patients: Sequence[PatientMotion], names: Sequence[str]) -> list[str]:
-    notes = []
+def _gaps(patients: Sequence[PatientMotion], names: Sequence[str]) -> list[str]:
+    notes = [
+        f"Patient {patient.number} has no 0% phase, so motion is measured from {patient.fractions[0]:.0%}."
+        for patient in patients
+        if patient.fractions[0]
+    ]
     for name in names:
         lacking = [str(patient.number) for patient in patients if name not in patient.vertices]
         if len(lacking) == len(patients):

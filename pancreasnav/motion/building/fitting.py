@@ -103,8 +103,8 @@ class _Cycle:
         if first:
             if (motion := np.linalg.norm(fit.centroid - first[0].centroid)) > _MOST_MOTION_MM:
                 raise InputError(
-                    f"Its {name} lies {motion:.0f} mm from the first phase's, farther than breathing moves it. "
-                    "Check that it is a phase of the same scan."
+                    f"Its {name} lies {motion:.0f} mm from the first phase's, farther than breathing "
+                    "moves it. Check that it is a phase of the same scan."
                 )
             flags += changes(fit, target, *first)
         return fit, FitQuality(self.number, fraction, name, *values, tuple(flags))

@@ -102,12 +102,12 @@ def _solve(
 
     Each pair's stiffness is lumped on its corners, which shortens a step but keeps the fixed point.
     """
-    blocks = damping.reshape(-1, 9).copy()
+    blocks = damping.copy()
     for pairs, weights in terms:
         weighted = (weights * pairs.seen)[:, None] * pairs.directions
         force = force + pairs.weights.T @ (weighted * pairs.misfits[:, None])
-        blocks += pairs.weights.T @ np.einsum("ni,nj->nij", weighted, pairs.directions).reshape(-1, 9)
-    blocks = blocks.reshape(-1, 3, 3)
+        stiffness = np.einsum("ni,nj->nij", weighted, pairs.directions).reshape(-1, 9)
+        blocks += (pairs.weights.T @ stiffness).reshape(-1, 3, 3)
     layout = np.arange(len(force)), np.arange(len(force) + 1)
     holding = sparse.bsr_array((blocks, *layout))
     inverse = sparse.bsr_array(

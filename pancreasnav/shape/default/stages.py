@@ -23,14 +23,21 @@ _MOST_FOLLOWING_STEPS, _FOLLOWING_GRIP = 8, 15.0
 def match_default(template: Surface, target: Target, same_organ: bool | None) -> Surface:
     warp, membrane = Warp(template, target), Membrane(template)
     pairing = _pairing(target, template, _FINE_SAMPLES)
+
+    def follow(mesh: Surface, misfit: float) -> Surface:
+        return membrane.settle(
+            mesh, pairing, min(2 + int(2 * misfit), _MOST_FOLLOWING_STEPS), _FOLLOWING_GRIP
+        )
+
     if same_organ is not False:
         mesh, misfit = warp.within_patient(np.inf if same_organ else _SAME_MISFIT_MM)
         if same_organ or _looks_the_same(misfit, strain(template, mesh)):
-            steps = min(2 + int(2 * misfit), _MOST_FOLLOWING_STEPS)
-            return membrane.settle(mesh, pairing, steps, _FOLLOWING_GRIP)
+            return follow(mesh, misfit)
+    mesh, misfit = warp.between_patients()
+    if same_organ is None and misfit < _SURE_MISFIT_MM:
+        return follow(mesh, misfit)
     # The template's own cut face can become real wall in another patient.
-    mesh = Surface(warp.between_patients().vertices, template.triangles)
-    mesh, tension = _flow_coarsely(template, mesh, target)
+    mesh, tension = _flow_coarsely(template, Surface(mesh.vertices, template.triangles), target)
     mesh, _ = membrane.flow(mesh, tension, pairing, _FINE_PULLS)
     return membrane.settle(mesh, pairing, _SETTLING_STEPS)
 

@@ -57,8 +57,8 @@ class Warp:
                 break
         return self._original_part(mesh), misfit
 
-    def between_patients(self) -> Surface:
-        """The mesh bent as far as it takes, with the organ's two ends going to their own."""
+    def between_patients(self) -> tuple[Surface, float]:
+        """The mesh bent as far as it takes, with the organ's two ends going to their own, and the misfit."""
         mesh, along, loosest = self.template, None, 0.0
         if self.target.is_nearly_whole:  # otherwise nothing but the prior holds the part that was cut off
             mesh = mesh.with_vertices(mesh.vertices * np.sqrt(self.target.surface.area / mesh.area))
@@ -70,7 +70,7 @@ class Warp:
             misfit, step = self._step(mesh, vertex, point, weights, looseness)
             weights += step
             mesh = mesh.with_vertices(mesh.vertices + self._basis @ step.T)
-        return self._original_part(mesh)
+        return self._original_part(mesh), misfit
 
     def _original_part(self, mesh: Surface) -> Surface:
         return self._given.with_vertices(mesh.vertices[: len(self._given.vertices)])

@@ -30,7 +30,7 @@ def progressive_updates(
     constraints: Constraints,
     deform: float = 1.0,
 ) -> np.ndarray:
-    """Each step minimises ‖L(v′ − v)‖² + deform ‖L(v′ − start)‖² + δ ‖p − v′‖².
+    """Each step minimises ‖L(v' − v)‖² + deform ‖L(v' − start)‖² + δ ‖p − v'‖².
 
     The surface's vertices come first in `start`; any others lie inside it and have no goal p.
     """
