@@ -1,6 +1,7 @@
 """Choosing a command, and turning its outcome or refusal into output and an exit status."""
 
 import argparse
+import signal
 import sys
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
@@ -28,6 +29,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     options = _parser(arguments[0] if arguments else None).parse_args(arguments)
+    signal.signal(
+        signal.SIGTERM, signal.default_int_handler
+    )  # a batch system's stop cleans up as Ctrl-C does
     try:
         outcome = options.run(options)
     except InputError as error:

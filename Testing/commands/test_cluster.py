@@ -1,0 +1,58 @@
+"""`--scheduler` on a Dask cluster of real processes on loopback."""
+
+import json
+import os
+from functools import partial
+
+import numpy as np
+import pytest
+
+import pancreasnav as pn
+from pancreasnav.cli.main import main
+
+distributed = pytest.importorskip("distributed")
+
+
+class DiesAtWork(distributed.WorkerPlugin):
+    """The first worker to be given a task is lost."""
+
+    def __init__(self, marker):
+        self.marker = marker
+
+    def transition(self, key, start, finish, **_):
+        if finish == "executing" and not self.marker.exists():
+            self.marker.touch()
+            os._exit(1)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(2, **options) as cluster, distributed.Client(cluster) as client:
+        yield client
+
+
+def run(capsys, *arguments):
+    assert main([*map(str, arguments), "--json"]) == 0
+    return json.loads(capsys.readouterr().out)
+
+
+def test_build_and_validate_give_the_same_on_a_cluster_that_loses_workers(
+    cluster, build_command, tmp_path, capsys
+):
+    command = partial(run, capsys)
+    here, there = ("--workers", 1), ("--scheduler", cluster.scheduler.address)
+
+    cluster.register_plugin(DiesAtWork(tmp_path / "lost in build"), name="loss")
+    command(*build_command, "--out", tmp_path / "there.smdm", *there)
+    command(*build_command, "--out", tmp_path / "here.smdm", *here)
+    models = [pn.read_model(tmp_path / name) for name in ("here.smdm", "there.smdm")]
+    for ours, theirs in zip(*(model.patients for model in models), strict=True):
+        assert all(np.array_equal(ours.vertices[name], theirs.vertices[name]) for name in ours.vertices)
+
+    cluster.register_plugin(DiesAtWork(tmp_path / "lost in validate"), name="loss")
+    validate = ("validate", tmp_path / "here.smdm", "--trials", 1, "--out")
+    command(*validate, tmp_path / "there", *there)
+    command(*validate, tmp_path / "here", *here)
+    assert (tmp_path / "here" / "cases.csv").read_bytes() == (tmp_path / "there" / "cases.csv").read_bytes()
+    assert len(list(tmp_path.glob("lost in *"))) == 2

@@ -1,0 +1,64 @@
+"""What a real process leaves behind when it is stopped."""
+
+import os
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+
+
+@pytest.fixture
+def running(build_command, tmp_path):
+    """A build over an earlier model, once its two workers are at work."""
+    earlier = tmp_path / "model.smdm"
+    earlier.write_text("earlier")
+    command = [sys.executable, "-m", "pancreasnav", *build_command, "--out", earlier, "--workers", "2"]
+    with psutil.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as build:
+        while len(workers := [one for one in build.children() if one.cpu_times().user > 0.3]) < 2:
+            assert build.poll() is None
+            time.sleep(0.02)
+        family = build.children()
+        yield build, workers
+    assert all(one.status() == psutil.STATUS_ZOMBIE for one in psutil.wait_procs(family, timeout=0)[1])
+    assert earlier.read_text() == "earlier"
+
+
+def last_words(build):
+    words = build.communicate(timeout=60)[1]
+    time.sleep(0.3)
+    return words.splitlines()
+
+
+def test_ctrl_c_gives_one_line_and_leaves_nothing(running, tmp_path):
+    build, _ = running
+    os.killpg(build.pid, 2)
+    assert last_words(build) == ["pancreasnav: Interrupted. Earlier outputs are unchanged."]
+    assert build.returncode == 130
+    assert [file.name for file in tmp_path.iterdir()] == ["model.smdm"]
+
+
+def test_a_scheduler_s_termination_leaves_nothing(running, tmp_path):
+    build, _ = running
+    build.terminate()
+    assert len(last_words(build)) == 1
+    assert [file.name for file in tmp_path.iterdir()] == ["model.smdm"]
+
+
+def test_a_killed_worker_gives_one_line_and_leaves_nothing(running, tmp_path):
+    build, workers = running
+    workers[0].kill()
+    [message] = last_words(build)
+    assert "worker process was killed" in message
+    assert build.returncode == 1
+    assert [file.name for file in tmp_path.iterdir()] == ["model.smdm"]
+
+
+def test_workers_do_not_outlive_a_killed_command(running):
+    build, workers = running
+    build.kill()
+    last_words(build)  # the pipe closes only once every worker has gone
+    assert all(not one.is_running() or one.status() == psutil.STATUS_ZOMBIE for one in workers)
