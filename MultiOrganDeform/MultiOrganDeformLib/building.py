@@ -114,6 +114,7 @@ def _add_fit(
         if errors is not None:
             display.SetRepresentation(display.WireframeRepresentation)
             display.SetLighting(False)
+            display.SetOpacity(0.3)
             new["contour"] = add_model(errors[0], f"Contoured {name}")
             set_surface(new["contour"], errors[0], {_DISTANCE: errors[1]})
             colour_by(

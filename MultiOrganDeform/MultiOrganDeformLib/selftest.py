@@ -38,6 +38,9 @@ class MultiOrganDeformTest(SelfTest):
         self._predicts_with_the_defaults(panel)
         self._reopens_ready_to_go_on(panel)
         self._predicts_from_a_few_slices_under_a_transform(panel)
+        slicer.mrmlScene.RemoveNode(panel.parameters.daily)
+        self.settle()
+        self.assertIsNone(panel.parameters.daily, "no other contours take the place of deleted ones")
 
     def test_building_and_exploring_a_model(self) -> None:
         panel = self.module.show_panel(BuildPanel)

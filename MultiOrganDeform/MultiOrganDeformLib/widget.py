@@ -1,5 +1,7 @@
 """The module's tabs. Each has the views to itself while it is in front."""
 
+import qt
+
 from MultiOrganDeformLib.logic import MultiOrganDeformLogic
 from MultiOrganDeformLib.panels.build import BuildPanel
 from MultiOrganDeformLib.panels.common import Tab
@@ -8,6 +10,8 @@ from MultiOrganDeformLib.panels.explore import ExplorePanel
 from MultiOrganDeformLib.panels.predict import PredictPanel
 from pancreasnav.scene.widgets.module import ModuleWidget
 
+_WIDTH_IN_LETTERS = 62
+
 
 class MultiOrganDeformWidget(ModuleWidget):
     logic_class = MultiOrganDeformLogic
@@ -15,6 +19,9 @@ class MultiOrganDeformWidget(ModuleWidget):
 
     def setup(self) -> None:
         super().setup()
+        # Slicer's side panel would otherwise change width with each tab and each table.
+        self.tabs.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)
+        self.tabs.minimumWidth = _WIDTH_IN_LETTERS * self.tabs.fontMetrics().averageCharWidth()
         self.tabs.connect("currentChanged(int)", self._hand_over_views)
         predict = self.panel(PredictPanel)
         predict.ui.draw.connect("clicked()", lambda: self.show_panel(ContourPanel))

@@ -1,8 +1,12 @@
 """Real MRML nodes without the application, from Kitware's `slicer-core` wheel."""
 
+import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
+
+sys.path.append(str(Path(__file__).resolve().parents[2] / "MultiOrganDeform"))  # as Slicer does
 
 
 class _Skipped(pytest.Module):

@@ -16,6 +16,18 @@ def lay_out() -> None:
         qt.QCoreApplication.sendPostedEvents(None, qt.QEvent.LayoutRequest)
 
 
+def reveal(widget: Any) -> None:
+    """Scroll the module panel to a part of it that is shown."""
+    area = widget
+    while area is not None and not area.inherits("QScrollArea"):
+        area = area.parentWidget()
+    if area is not None and widget.visible:
+        lay_out()
+        top = widget.mapTo(area.widget(), qt.QPoint(0, 0)).y()
+        for y in (top + widget.height, top):
+            area.ensureVisible(0, y, 0, 0)
+
+
 def show_layout(name: str) -> None:
     """`name` completes one of Slicer's `SlicerLayout...View` constants, such as "FourUp" or "OneUp3D"."""
     if manager := slicer.app.layoutManager():

@@ -116,12 +116,15 @@ class BuildPanel(Tab):
         for listing in listings:
             present = cohorts.structures_of(listing, corrections)
             lacks = ", ".join(label_of(name) for name in wanted if name not in present)
-            rows.append((listing.name, lacks or None, f"{len(listing.phases)}: {' '.join(listing.phases)}"))
+            phases = listing.phases
+            shown = (*phases[:2], "…", phases[-1]) if len(phases) > 4 else phases
+            rows.append((listing.name, f"{len(phases)}: {' '.join(shown)}", lacks or None))
         table.visible = bool(rows)
-        fill_table(table, (_("Patient"), _("Lacks"), _("Phases")), rows, 6)
+        fill_table(table, (_("Patient"), _("Phases"), _("Lacks")), rows, 6)
         blocked = table.blockSignals(True)
         for row, listing in enumerate(listings):
             left_out = listing.name in self.parameters.left_out
+            table.item(row, 1).setToolTip(" ".join(listing.phases))
             table.item(row, 0).setCheckState(qt.Qt.Unchecked if left_out else qt.Qt.Checked)
         table.blockSignals(blocked)
         table.resizeColumnToContents(0)

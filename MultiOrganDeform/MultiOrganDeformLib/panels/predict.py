@@ -52,6 +52,8 @@ class PredictPanel(Tab):
         self.predict = Action(ui.predict, self.logic.start_prediction, self._predicted)
         self.export = Action(ui.export, self._export, lambda notes: "\n".join([_("Exported."), *notes]))
         self.report = Action(ui.report, self._report, lambda _none: saved(self._report_path))
+        for selector, loader in ((ui.planning, self.load_planning), (ui.daily, self.load_daily)):
+            selector.connect("currentNodeIDChanged(QString)", lambda _id, note=loader.message: note.clear())
         ui.show.connect("clicked()", self.take_views)
         ui.method.connect(
             "activated(int)", lambda _: self.parameters.setValue("method", ui.method.currentData)

@@ -13,7 +13,7 @@ from pancreasnav.scene.widgets import fill_table
 
 def show_figures(ui: Any, data: dict[str, Any], with_planned: bool) -> None:
     summary = data["summary"]
-    unrelated = _("Not given, since the two images are not known to be matched.")
+    unrelated = _("Unknown: the images are not matched")
     ui.shift.text = data["shift"].replace(", ", "\n") if data["shift"] else unrelated
     ui.error.text = _("{mm:.1f} mm or less, 9 times in 10").format(mm=summary["p90_mm"])
     ui.legend.text = _legend(data["label"], len(summary["volumes_ml"]) > 2, with_planned)

@@ -38,7 +38,7 @@ class Job:
 
     def __init__(self, task: Callable[..., Any], then: Callable[[Any], Any] = lambda result: result) -> None:
         self.on_progress: list[Progress] = []
-        self.on_end: list[Callable[[], None]] = []
+        self.on_end: list[Callable[[], object]] = []
         self.running = True
         self.pid: int | None = None
         self._then, self._value = then, None

@@ -29,8 +29,9 @@ _MOST_REMEMBERED = 6
 
 def anatomy_of(node: Any) -> Anatomy:
     """A segmentation node's structures; the same object until the node, its place or its names change."""
+    reading = _reading(node)
     try:
-        return _reading(node).anatomy
+        return reading.anatomy
     except InputError as error:
         raise InputError(f"{node.GetName()}: {error}") from error
 

@@ -7,6 +7,7 @@ import qt
 from slicer.i18n import tr as _
 
 from pancreasnav.scene.jobs.job import Job
+from pancreasnav.scene.views import reveal
 from pancreasnav.scene.widgets.message import Message, text_policy
 
 
@@ -65,6 +66,7 @@ class Action:
             outcome.on_end.append(self._end)
             self._show_progress(_("Starting"), 0, 0)
             self._update()
+        reveal(self.message.label if self.job is None else self._progress)
 
     def cancel(self) -> None:
         if self.job is not None:
@@ -76,6 +78,7 @@ class Action:
         self._update()
         with self.message.catching():
             self._conclude(job.wait())
+        reveal(self.message.label)
 
     def _conclude(self, result: Any) -> None:
         said = result if self._done is None else self._done(result)

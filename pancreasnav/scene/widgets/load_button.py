@@ -40,5 +40,5 @@ class LoadButton(Action):
             self.load(path, labels)
 
     def _loaded(self, node: Any) -> None:
-        self.message.warning(notes_of(node))
         self._on_loaded(node)
+        self.message.warning(notes_of(node))

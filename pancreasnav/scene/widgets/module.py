@@ -6,10 +6,12 @@ import qt
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic, ScriptedLoadableModuleWidget
 from slicer.util import VTKObservationMixin
+from vtkmodules.util.misc import calldata_type
+from vtkmodules.vtkCommonCore import VTK_OBJECT
 
 from pancreasnav.scene.jobs.job import cancel_all
 from pancreasnav.scene.nodes.reading import forget_readings
-from pancreasnav.scene.views import lay_out
+from pancreasnav.scene.views import reveal
 from pancreasnav.scene.widgets import Action, Message
 from pancreasnav.scene.widgets.watch import Watch
 
@@ -44,15 +46,7 @@ class Panel:
         return self.module.parameters or self.logic.getParameterNode()
 
     def scroll_to(self, widget: Any) -> None:
-        """Bring a part of the panel into view."""
-        area = self.widget
-        while area is not None and not area.inherits("QScrollArea"):
-            area = area.parentWidget()
-        if area is not None:
-            lay_out()
-            top = widget.mapTo(area.widget(), qt.QPoint(0, 0)).y()
-            for y in (top + widget.height, top):
-                area.ensureVisible(0, y, 0, 0)
+        reveal(widget)
 
     def setup(self) -> None:
         """Connect the widgets, once."""
@@ -116,6 +110,7 @@ class ModuleWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.addObserver(scene, scene.StartCloseEvent, _silence_segmentations)
         for event in (scene.EndCloseEvent, scene.EndImportEvent):
             self.addObserver(scene, event, self._start_afresh)
+        self.addObserver(scene, scene.NodeAboutToBeRemovedEvent, self._unchoose)
         for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent):
             self.addObserver(scene, event, self.refresh)
 
@@ -144,6 +139,20 @@ class ModuleWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         """Refresh the shown panel soon, once however often this is asked."""
         if self.parameters is not None:
             self._watch.notice()
+
+    @calldata_type(VTK_OBJECT)
+    def _unchoose(self, _scene: Any, _event: str, removed: Any) -> None:
+        """A selector would otherwise move on to its next node, which may be another patient's."""
+        for role, node in self._chosen().items():
+            if node is removed:
+                self.parameters.parameterNode.SetNodeReferenceID(role, None)
+
+    def _chosen(self) -> dict[str, Any]:
+        if self.parameters is None:
+            return {}
+        node, roles = self.parameters.parameterNode, list[str]()
+        node.GetNodeReferenceRoles(roles)
+        return {role: node.GetNodeReference(role) for role in roles}
 
     def _bind(self) -> None:
         if self.parameters is not None:
@@ -196,9 +205,7 @@ class ModuleWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def _refresh_now(self) -> None:
         if self._shown is None:
             return
-        node, roles = self.parameters.parameterNode, list[str]()
-        node.GetNodeReferenceRoles(roles)
-        self._watch.observe([node, *map(node.GetNodeReference, roles)])
+        self._watch.observe([self.parameters.parameterNode, *self._chosen().values()])
         self.message.clear()
         for panel in filter(None, (self.header, self._shown)):
             with self.message.catching():
