@@ -32,7 +32,8 @@ from pancreasnav.anatomy import Anatomy
 from pancreasnav.anatomy.vocabulary import label_of
 from pancreasnav.errors import InputError
 from pancreasnav.eus.planning.describing import place
-from pancreasnav.scene.jobs.job import Job
+from pancreasnav.io.plan import replacing_plan
+from pancreasnav.scene.jobs.job import Job, start_writing
 from pancreasnav.scene.nodes.reading import anatomy_of, fingerprint
 from pancreasnav.scene.samples import add_phantom
 from pancreasnav.scene.widgets.module import ModuleLogic
@@ -92,6 +93,9 @@ class EUSPlannerLogic(ModuleLogic):
 
         return Job(partial(prepare, anatomy, probe_of(self.parameters)), then=keep)
 
+    def ready(self) -> Patient:
+        return self.patient or self.start_preparing().wait()
+
     def start_sample(self) -> Job:
         return Job(tasks.make_sample, then=self._add_sample)
 
@@ -120,7 +124,8 @@ class EUSPlannerLogic(ModuleLogic):
     def start_export(self, folder: str | Path, report: bool = True) -> Job:
         if self.stored.plan is None or self.plan_changes():
             raise InputError(_("There is no plan for the present inputs. Plan first."))
-        return Job(partial(tasks.export_plan, self.stored.plan, self._anatomy(), Path(folder), report))
+        task = partial(tasks.export_plan, self.stored.plan, self._anatomy(), report)
+        return start_writing(replacing_plan(folder), task)
 
     def export(self, folder: str | Path, report: bool = True) -> None:
         self.start_export(folder, report).wait()
@@ -233,9 +238,6 @@ class EUSPlannerLogic(ModuleLogic):
             raise InputError(_("Choose a segmentation."))
         anatomy = anatomy_of(self.parameters.segmentation)
         return self.patient.anatomy if self.patient else anatomy
-
-    def ready(self) -> Patient:
-        return self.patient or self.start_preparing().wait()
 
     def _add_sample(self, sample: tasks.Sample) -> None:
         nodes, parameters, probe = add_phantom((sample.anatomy, sample.ct)), self.parameters, eus.Probe()

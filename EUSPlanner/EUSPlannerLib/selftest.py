@@ -67,8 +67,15 @@ class EUSPlannerTest(SelfTest):
         panel, segmentation = self.driver.open(PlanPanel), self.logic.parameters.segmentation
         self.assertFalse(self.logic.procedure.current.markups.GetDisplayNode().GetVisibility())
         before, self.logic.parameters.search = fingerprint(segmentation), Search.QUICK
-        self.press(panel.run)
-        stored = self.logic.stored
+        self.click(panel.run.button)
+        job, stored = panel.run.job, self.logic.stored
+        assert job is not None
+        self.driver.open(RegisterPanel)
+        job.wait()
+        self.settle()
+        self.assertFalse(stored.map_node.GetDisplayNode().GetVisibility(), "The map belongs to the Plan tab.")
+        self.driver.open(PlanPanel)
+        self.assertTrue(stored.map_node.GetDisplayNode().GetVisibility())
         self.assertEqual(fingerprint(segmentation), before)
         self.assertEqual(panel.ui.table.rowCount, len(stored.plan.views) + len(stored.plan.pairs))
         self.assertTrue(np.isfinite(slicer.util.arrayFromModelCellData(stored.map_node, "P90 (mm)")).all())

@@ -130,8 +130,9 @@ def _add_wall(made: MappedPlan) -> dict[str, Any]:
         _("P90 error at\nthe target (mm)") if chart.measure == "target" else _("P90 error on\nthe image (mm)")
     )
     legend = colour_by(models["map"], _ARRAY, chart.colour_range, title, _add_scale().GetID(), cells=True)
+    legend.SetLabelFormat("%.0f")
     legend.SetPosition(0.02, 0.02)
-    legend.SetSize(0.05, 0.26)
+    legend.SetSize(0.052, 0.26)
     legend.GetLabelTextProperty().SetFontFamilyToArial()
     return models
 

@@ -11,7 +11,7 @@ from pancreasnav import eus
 from pancreasnav.anatomy import Anatomy
 from pancreasnav.eus.tre import Target
 from pancreasnav.geometry import Image, Surface
-from pancreasnav.io.plan import replacing_plan, write_plan
+from pancreasnav.io.plan import write_plan
 from pancreasnav.parallel import Progress
 from pancreasnav.scene.jobs.tasks import phantom_with_ct
 
@@ -48,14 +48,16 @@ def make_plan(
     return MappedPlan(plan, wall, np.concatenate(places))
 
 
-def export_plan(plan: eus.Plan, anatomy: Anatomy, folder: Path, report: bool) -> Path:
-    with replacing_plan(folder) as staging:
-        write_plan(plan, staging)
-        if report:
-            from pancreasnav.report.plan import plan_page
+def export_plan(plan: eus.Plan, anatomy: Anatomy, report: bool, folder: Path) -> None:
+    """Without a report, the page says so: an earlier plan's must not stay beside the new files."""
+    write_plan(plan, folder)
+    if report:
+        from pancreasnav.report.plan import plan_page
 
-            plan_page(plan, anatomy).save(staging / "plan.html")
-    return folder
+        plan_page(plan, anatomy).save(folder / "plan.html")
+    else:
+        page = "<!doctype html><title>EUS plan</title><p>This plan was exported without its report."
+        (folder / "plan.html").write_text(page, encoding="utf-8")
 
 
 def make_sample() -> Sample:

@@ -54,10 +54,11 @@ def names_of(landmarks: eus.Frame) -> Drawing:
     return marks
 
 
-def clicks_of(frame: SceneFrame, outcome: Outcome | None, named: bool = True) -> Drawing:
+def clicks_of(frame: SceneFrame, outcome: Outcome | None) -> Drawing:
+    """Once there is a fit the names move to the CT, and leave the ultrasound clear."""
     marks, fitted = Drawing(), outcome.fitted(frame.number) if outcome else {}
     for row, click in enumerate(frame.clicks):
-        text = f"{row + 1} {label_of(click.structure)}" if named else str(row + 1)
+        text = str(row + 1) if outcome else f"{row + 1} {label_of(click.structure)}"
         if row in fitted and fitted[row].suspect:
             marks.ring(click.point, 1.8, RED)
             marks.labels.append(drawing.Label(click.point, text + "?", RED))
@@ -111,7 +112,7 @@ def show_fit(
     on_ct = drawing.sector(probe) + marks
     for row, click in enumerate(frame.clicks):
         if click.used:
-            on_ct.mark(click.point, str(row + 1), bright(click.structure))
+            on_ct.mark(click.point, f"{row + 1} {label_of(click.structure)}", bright(click.structure))
     screen.show_ct(parameters.ct, pose, probe, frame.corners, on_ct)
     return marks
 

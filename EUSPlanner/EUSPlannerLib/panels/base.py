@@ -35,6 +35,10 @@ class ScreenPanel(Panel):
     def update(self) -> None:
         raise NotImplementedError
 
+    def show_map(self, visible: bool) -> None:
+        for node in self.logic.stored.wall_nodes:
+            node.GetDisplayNode().SetVisibility(visible)
+
     def show_clicks(self, frame: SceneFrame | None) -> None:
         """All frames lie in one plane, so only the shown one's clicks may be visible."""
         for each in (*self.logic.procedure.frames, *self.logic.practice.frames):

@@ -74,6 +74,7 @@ class ClickingPanel(ScreenPanel):
     def update(self) -> None:
         frame = self.session.current
         self._watch(frame)
+        self.show_map(False)
         self.ui.frameArea.visible = frame is not None
         if frame is None:
             self._aimed = None

@@ -10,6 +10,7 @@ from slicer.i18n import tr as _
 
 from EUSPlannerLib.display.pictures import show_view
 from EUSPlannerLib.panels.base import PlaceButton, ScreenPanel, quietly
+from EUSPlannerLib.panels.plan_wording import description, millimetres, staleness
 from EUSPlannerLib.panels.practise import PractisePanel
 from EUSPlannerLib.parameters import Search, plan_settings, target_of
 from EUSPlannerLib.stored_plan import BLANK_WALL, Choice, rows_of, views_of
@@ -20,7 +21,7 @@ from pancreasnav.scene.reports import ensure_report_packages
 from pancreasnav.scene.widgets import Action, Message, ask_for_folder, fill_table
 
 _SNAP_MM = 2.5
-_LIST = '<ul style="margin: 4px 0 0 14px; -qt-list-indent: 0">{}</ul>'
+_NOT_IN_THE_PAPER = ("stomach", "bulb", "descending", "hand", "handAngle", "contourError", "motion", "missed")
 
 
 class PlanPanel(ScreenPanel):
@@ -30,7 +31,7 @@ class PlanPanel(ScreenPanel):
         ui = self.ui
         self.state = Message(ui.stateLabel)
         self.run = Action(ui.planButton, self.logic.start_plan, self.module.refresh)
-        self.export = Action(ui.exportButton, self._export, lambda folder: self._exported.format(folder))
+        self.export = Action(ui.exportButton, self._export, lambda _result: self._exported)
         self.avoid = PlaceButton(self, ui.avoidButton, "avoid", _("Wall ruled out"), several=True)
         ui.allowButton.connect("clicked()", self._allow_all)
         ui.table.connect("itemSelectionChanged()", self._choose_row)
@@ -59,26 +60,17 @@ class PlanPanel(ScreenPanel):
 
     def exit(self) -> None:
         self.screen.on_wall_click = None
-        self._show_wall(False)
+        self.show_map(False)
         self.screen.blank()
 
     def update(self) -> None:
         ui, parameters, plan = self.ui, self.parameters, self.logic.stored.plan
-        for name in (
-            "stomach",
-            "bulb",
-            "descending",
-            "hand",
-            "handAngle",
-            "contourError",
-            "motion",
-            "missed",
-        ):
+        for name in _NOT_IN_THE_PAPER:
             getattr(ui, f"{name}Box").enabled = parameters.search is not Search.PAPER
         self._show_ruled_out()
         problem = self._problem()
         self.run.require((not problem, problem))
-        stale = problem or (self._staleness() if plan else "")
+        stale = problem or (staleness(self.logic.plan_changes()) if plan else "")
         ui.results.visible = plan is not None and not stale
         if plan is None or stale:
             self.state.warning(_("The plan is hidden. {}").format(stale) if plan and not problem else "")
@@ -111,21 +103,9 @@ class PlanPanel(ScreenPanel):
             return str(refusal)
         return ""
 
-    def _staleness(self) -> str:
-        changes = self.logic.plan_changes()
-        if "segmentation" in changes:
-            return _("It was made for another segmentation, or this one has changed or moved. Plan again.")
-        if "target" in changes:
-            return _("It was made for another target. Plan again, or choose that target.")
-        return (
-            _("It was made for another probe or other assumptions. Plan again, or undo the change.")
-            if changes
-            else ""
-        )
-
     def _hide(self, caption: str, look: str = "plain") -> None:
         self._drawn = None
-        self._show_wall(False)
+        self.show_map(False)
         self.screen.blank(caption, look)
         if self.screen.is_open and self.logic.patient is not None and not self._problem():
             self.screen.patient.show_anatomy(self.logic.patient, target_of(self.parameters), wall=True)
@@ -134,7 +114,7 @@ class PlanPanel(ScreenPanel):
         table = self.ui.table
         if plan is not self._listed:
             self._listed, self._aim = plan, True
-            rows = [(name, place, count, _millimetres(p90)) for name, place, count, p90 in rows_of(plan)]
+            rows = [(name, place, count, millimetres(p90)) for name, place, count, p90 in rows_of(plan)]
             fill_table(table, [_("View"), _("Where"), _("Clicks"), _("P90 error")], rows)
             table.horizontalHeader().stretchLastSection, table.wordWrap = False, True
             table.verticalHeader().defaultSectionSize = height = 2 * table.fontMetrics().height() + 6
@@ -146,7 +126,10 @@ class PlanPanel(ScreenPanel):
                     table.item(row, column).setTextAlignment(qt.Qt.AlignCenter)
         chosen = self.logic.stored.results.data["chosen"]
         with quietly(table):
-            table.selectRow(chosen) if isinstance(chosen, int) else table.clearSelection()
+            if isinstance(chosen, int):
+                table.selectRow(chosen)
+            else:
+                table.clearSelection()
 
     def _describe(self, plan: Plan, choice: Choice | None) -> None:
         ui = self.ui
@@ -158,10 +141,7 @@ class PlanPanel(ScreenPanel):
             ui.viewLabel.text = _("This part of the wall: {}.").format(status.label)
             return
         view = views_of(choice)[self._member(choice)]
-        aiming, *sightings = map(escape, view.directions)
-        items = "".join(f"<li>{sighting}</li>" for sighting in sightings)
-        ui.viewGroup.title = view.place
-        ui.viewLabel.text = f"<b>{escape(_promise(plan, choice))}</b><br>{aiming}{_LIST.format(items)}"
+        ui.viewGroup.title, ui.viewLabel.text = view.place, description(plan, choice, view)
 
     def _draw(self, plan: Plan, choice: Choice | None) -> None:
         parameters, screen, patient = self.parameters, self.screen, self.logic.patient
@@ -173,7 +153,7 @@ class PlanPanel(ScreenPanel):
         if state == self._drawn:
             return
         self._drawn = state
-        self._show_wall(True)
+        self.show_map(True)
         screen.patient.show_legend(self.logic.stored.map_node)
         screen.patient.show_anatomy(patient, target_of(parameters), wall=False)
         screen.patient.show_ranks(np.array([view.pose[:3, 3] + view.pose[:3, 1] for view in plan.views]))
@@ -187,17 +167,13 @@ class PlanPanel(ScreenPanel):
         view = others.pop(member)
         show_view(screen, patient, parameters, view, others)
         caption = _("{}. P90 error of the pair: {}") if others else _("{}. P90 error: {}")
-        screen.patient.caption.show(caption.format(view.place, _millimetres(choice.p90_mm)))
+        screen.patient.caption.show(caption.format(view.place, millimetres(choice.p90_mm)))
         if self._aim:
             self._aim = False
             screen.patient.look_at(view.pose)
 
     def _member(self, choice: Choice | None) -> int:
         return int(choice is not None and len(views_of(choice)) > 1 and self.ui.secondButton.checked)
-
-    def _show_wall(self, visible: bool) -> None:
-        for node in self.logic.stored.wall_nodes:
-            node.GetDisplayNode().SetVisibility(visible)
 
     def _choose_row(self) -> None:
         if rows := self.ui.table.selectionModel().selectedRows():
@@ -231,23 +207,9 @@ class PlanPanel(ScreenPanel):
         try:
             ensure_report_packages()
         except InputError as refusal:
-            self._exported = _("The map and the views are in {}, without a report.") + f" {refusal}"
+            self._exported = _("The map and the views are in {}, without a report. {}").format(
+                folder, refusal
+            )
             return self.logic.start_export(folder, report=False)
-        self._exported = _("The plan is in {}. Open plan.html there to read or print it.")
+        self._exported = _("The plan is in {}. Open plan.html there to read or print it.").format(folder)
         return self.logic.start_export(folder)
-
-
-def _millimetres(value: float) -> str:
-    return _("{:.1f} mm").format(value) if np.isfinite(value) else _("often fails")
-
-
-def _promise(plan: Plan, choice: Choice) -> str:
-    error, target = _millimetres(choice.p90_mm), plan.target
-    if not np.isfinite(choice.p90_mm):
-        return _("More than one try in ten shows too few landmarks.")
-    if choice.accuracy is None:
-        target = _("image's plane") if plan.map.measure == "plane" else target
-        return _("About {} at the {}: the map's value, rougher than the table's.").format(error, target)
-    if len(views_of(choice)) > 1:
-        return _("With both views tracked, within {} at the {}, nine times in ten.").format(error, target)
-    return _("Within {} at the {}, nine times in ten.").format(error, target)

@@ -1,0 +1,60 @@
+"""The EUSPlanner tutorial, step by step, with its pictures."""
+
+from itertools import combinations
+
+import numpy as np
+import slicer
+from EUSPlannerLib.driver import Driver
+from EUSPlannerLib.panels.plan import PlanPanel
+from EUSPlannerLib.panels.practise import PractisePanel
+from EUSPlannerLib.panels.register import RegisterPanel
+from PIL import Image
+
+from pancreasnav.eus import Probe
+from pancreasnav.scene.selftest import click, click_row, press, settle
+from Testing.desktop.screenshots.camera import FOLDER, open_module, shoot
+
+
+def main():
+    open_module("EUSPlanner", 1600, 960)
+    driver = Driver()
+    driver.load_sample()
+    plan(driver)
+    register(driver)
+    practise(driver)
+
+
+def plan(driver):
+    panel = driver.open(PlanPanel)
+    press(panel.run)
+    stations = [view.station for view in driver.logic.stored.plan.views]
+    click_row(panel.ui.table, stations.index("bulb") if "bulb" in stations else 0)
+    settle(300)
+    path = FOLDER / "eus-plan.png"  # the README's picture keeps all its colours
+    assert slicer.util.mainWindow().grab().save(str(path))
+    Image.open(path).convert("RGB").save(path, optimize=True)
+
+
+def register(driver):
+    panel, session = driver.open(RegisterPanel), driver.logic.procedure
+    shoot("eus-register")
+    markups = session.current.markups
+    rows = range(markups.GetNumberOfControlPoints())
+    for kept in combinations(rows, 3):
+        for row in rows:
+            markups.SetNthControlPointSelected(row, row in kept)
+        if not driver.logic.register().undetermined and session.outcome.ambiguous:
+            break
+    settle()
+    assert session.outcome.doubtful and panel.ui.rivalRow.visible
+    shoot("eus-doubtful")
+
+
+def practise(driver):
+    panel, logic = driver.open(PractisePanel), driver.logic
+    frame = logic.practise(logic.stored.plan.views[0], seed=1)
+    settle()
+    landmarks = logic.patient.scanner(Probe()).landmarks(np.array(frame.facts.true_pose))
+    driver.click_landmarks(panel, landmarks.without(*range(5, len(landmarks))))
+    click(panel.ui.revealButton)
+    shoot("eus-practise")
