@@ -107,8 +107,8 @@ class Structure:
         """Its voxels on this grid's lattice, cropped to the structure and never clipped to the grid."""
         from pancreasnav.geometry.meshing import surface_to_mask
 
-        if isinstance(self.source, Mask) and lattice.offset_of(self.source.grid) is not None:
-            return self.mask
+        if isinstance(self.source, Mask) and (own := self.mask.in_order_of(lattice)):
+            return own
         return surface_to_mask(self.source if isinstance(self.source, Surface) else self.surface, lattice)
 
     @property

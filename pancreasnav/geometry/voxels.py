@@ -62,6 +62,14 @@ class Grid:
         aligned = np.allclose(indices - start, other.to_index(other.corners), atol=0.01)
         return start.astype(int) if aligned else None
 
+    def shares_voxels(self, other: "Grid") -> bool:
+        """Whether the two lattices coincide, in whatever order and direction their axes are stored."""
+        corners = self.to_index(other.corners)
+        steps = np.abs(np.linalg.inv(self.affine) @ other.affine)[:3, :3]
+        return np.allclose(corners, np.rint(corners), rtol=0, atol=0.01) and all(
+            np.allclose(np.sort(each), (0, 0, 1), atol=1e-3) for each in (steps, steps.T)
+        )
+
     def transformed(self, matrix: np.ndarray) -> "Grid":
         return Grid(self.shape, matrix @ self.affine)
 
@@ -131,18 +139,25 @@ class Mask:
         Whatever is computed there cannot depend on how the file was stored or how the patient lay.
         """
         order = np.lexsort((self.voxels.shape, self.grid.spacing.round(4)))
-        last = np.array(self.voxels.shape) - 1
-        backwards = self.grid.to_index(self.centroid).round(6) > last / 2
-        voxels = np.flip(self.voxels, tuple(np.flatnonzero(backwards))).transpose(order)
-        affine = self.affine @ pose(np.diag(1.0 - 2 * backwards)[:, order], backwards * last)
-        turn, steps = np.linalg.qr(affine[:3, :3])
+        middle = (np.array(self.voxels.shape) - 1) / 2
+        own = self._reordered(order, self.grid.to_index(self.centroid).round(6) > middle)
+        turn, steps = np.linalg.qr(own.affine[:3, :3])
         signs = np.sign(np.diag(steps))
-        return Mask(voxels, pose((signs[:, None] * steps).round(5))), pose(turn * signs, affine[:3, 3])
+        way_back = pose(turn * signs, own.affine[:3, 3])
+        return Mask(own.voxels, pose((signs[:, None] * steps).round(5))), way_back
+
+    def in_order_of(self, lattice: Grid) -> "Mask | None":
+        """The same voxels with their axes running as the lattice's do, or None if they are not its voxels."""
+        if lattice.offset_of(self.grid) is not None:
+            return self
+        if not lattice.shares_voxels(self.grid):
+            return None
+        steps = (np.linalg.inv(lattice.affine) @ self.affine)[:3, :3]
+        return self._reordered(np.abs(steps).argmax(axis=1), steps.sum(axis=0) < 0)
 
     def on(self, grid: Grid) -> "Mask":
         """This mask on another grid, clipped to it. Exact when the two share a lattice."""
-        start = grid.offset_of(self.grid)
-        if start is None:
+        if (own := self.in_order_of(grid)) is None:
             from scipy import ndimage
 
             to_own = np.linalg.inv(self.affine) @ grid.affine
@@ -150,11 +165,12 @@ class Mask:
                 self.voxels, to_own, output_shape=grid.shape, output=np.float32, order=1, mode="grid-constant"
             )
             return Mask(share >= 0.5, grid.affine)
+        start = np.rint(grid.to_index(own.affine[:3, 3])).astype(int)
         low = np.clip(start, 0, grid.shape)
-        high = np.clip(start + self.voxels.shape, low, grid.shape)
+        high = np.clip(start + own.voxels.shape, low, grid.shape)
         voxels = np.zeros(grid.shape, bool)
         if (high > low).all():
-            voxels[tuple(map(slice, low, high))] = self.voxels[tuple(map(slice, low - start, high - start))]
+            voxels[tuple(map(slice, low, high))] = own.voxels[tuple(map(slice, low - start, high - start))]
         return Mask(voxels, grid.affine)
 
     def contains(self, points: np.ndarray) -> np.ndarray:
@@ -162,6 +178,11 @@ class Mask:
         indices = np.rint(self.grid.to_index(points)).astype(int)
         clipped = np.clip(indices, 0, np.array(self.voxels.shape) - 1)
         return self.voxels[tuple(np.moveaxis(clipped, -1, 0))] & (clipped == indices).all(axis=-1)
+
+    def _reordered(self, order: np.ndarray, backwards: np.ndarray) -> "Mask":
+        voxels = np.flip(self.voxels, tuple(np.flatnonzero(backwards))).transpose(order)
+        last = np.array(self.voxels.shape) - 1
+        return Mask(voxels, self.affine @ pose(np.diag(1.0 - 2 * backwards)[:, order], backwards * last))
 
 
 def union(masks: list[Mask]) -> Mask:

@@ -13,7 +13,6 @@ from pancreasnav.io.files import check_grid_size, suffix_of
 from pancreasnav.io.image import read_grid
 from pancreasnav.io.voxels import nifti
 from pancreasnav.io.voxels.labelmap import SIMULATED
-from pancreasnav.io.voxels.lattice import own_voxels
 from pancreasnav.io.voxels.segnrrd import write_segments
 
 SUFFIXES = (".seg.nrrd", *nifti.SUFFIXES, ".dcm")
@@ -71,7 +70,7 @@ def _grid_around(anatomy: Anatomy) -> Grid:
 
 
 def _write_voxels(anatomy: Anatomy, path: Path, scan: Grid) -> list[str]:
-    masks = {name: own_voxels(each, scan) or each.mask_on(scan) for name, each in anatomy.items()}
+    masks = {name: each.mask_on(scan) for name, each in anatomy.items()}
     if lost := [name for name, mask in masks.items() if not mask.count]:
         raise InputError(f"{', '.join(lost)} would hold no voxel of this grid. Write on a finer image.")
     grid = scan.window(np.vstack([scan.corners, *(mask.grid.corners for mask in masks.values())]), 0)

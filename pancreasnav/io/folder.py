@@ -50,7 +50,7 @@ def read_structure_files(
             f"Left out {others} of the files, which hold an image or several labels and not one mask."
         )
     grids = [contents.grid for contents in masks if contents.grid]
-    shared = grids and all(grids[0].offset_of(grid) is not None for grid in grids)
+    shared = grids and all(grids[0].shares_voxels(grid) for grid in grids)
     simulated = any(contents.simulated for contents in masks)
     return Contents(segments, grids[0] if shared else None, notes, simulated=simulated)
 

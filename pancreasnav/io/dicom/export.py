@@ -14,7 +14,7 @@ from pancreasnav import __version__
 from pancreasnav.anatomy import Anatomy, Structure
 from pancreasnav.anatomy.vocabulary import colour_of
 from pancreasnav.errors import InputError
-from pancreasnav.geometry import Grid
+from pancreasnav.geometry import Grid, Mask
 from pancreasnav.geometry.rigid import pose, transform_points
 from pancreasnav.io.dicom.contours import trace
 from pancreasnav.io.dicom.dataset import parsing
@@ -22,7 +22,6 @@ from pancreasnav.io.dicom.rtstruct import SIMULATED
 from pancreasnav.io.dicom.scan import Instance, Scan, read_scan
 from pancreasnav.io.files import LPS_TO_RAS
 from pancreasnav.io.identifiers import anonymous, is_from_dicom
-from pancreasnav.io.voxels.lattice import own_voxels, same_voxels
 
 _ALWAYS_COPIED = (
     "PatientName PatientID PatientBirthDate PatientSex StudyInstanceUID StudyDate StudyTime StudyID "
@@ -46,11 +45,6 @@ def write_rtstruct(anatomy: Anatomy, path: Path, reference: Sequence[Path]) -> l
             notes.append(f"{name} reaches beyond the scan's slices; a planning system may drop that part.")
     with parsing(reference[0]):
         dataset = _header(scan, anatomy.simulated)
-    dataset.StructureSetROISequence, dataset.ROIContourSequence, dataset.RTROIObservationsSequence = (
-        [],
-        [],
-        [],
-    )
     for number, (name, contours) in enumerate(traced.items(), start=1):
         _add_roi(dataset, number, anatomy[name], contours, scan)
     dataset.file_meta = FileMetaDataset()
@@ -70,9 +64,10 @@ def _check_same_scan(anatomy: Anatomy, scan: Scan) -> list[str]:
             raise InputError(f"The structures were drawn on another series than these images. {remedy}")
         return []
     if anatomy.grid is not None and scan.imaged:
-        if same_voxels(scan.grid, anatomy.grid):
-            return []
         corners = scan.grid.to_index(anatomy.grid.corners)
+        overlapping = (corners.max(axis=0) >= 0).all() and (corners.min(axis=0) < scan.grid.shape).all()
+        if overlapping and scan.grid.shares_voxels(anatomy.grid):
+            return []
         if (corners < -3).any() or (corners > np.add(scan.grid.shape, 2)).any():
             raise InputError(f"The segmentation's grid does not lie within these images. {remedy}")
     return ["Nothing confirms that the structures belong to these images. Check them in the planning system."]
@@ -82,7 +77,8 @@ def _contours(structure: Structure, scan: Scan) -> list[tuple[int, np.ndarray]]:
     """Each polygon in RAS with its slice. The scan's voxels keep their edges; other shapes get finer."""
     lattice = scan.grid
     finer = Grid((1, 1, 1), lattice.affine @ pose(np.diag([1 / _SUBPIXELS, 1 / _SUBPIXELS, 1])))
-    mask = own_voxels(structure, lattice) or structure.mask_on(finer)
+    drawn_on_it = isinstance(structure.source, Mask) and lattice.shares_voxels(structure.source.grid)
+    mask = structure.mask_on(lattice if drawn_on_it else finer)
     first = round(lattice.to_index(mask.affine[:3, 3])[2])
     contours = []
     for depth in np.flatnonzero(mask.profiles[2]).tolist():
@@ -118,6 +114,9 @@ def _header(scan: Scan, simulated: bool) -> Dataset:
         StructureSetDescription=SIMULATED if simulated else "Computed; not drawn or approved by a clinician",
         StructureSetDate=date,
         StructureSetTime=time,
+        StructureSetROISequence=[],
+        ROIContourSequence=[],
+        RTROIObservationsSequence=[],
         ApprovalStatus="UNAPPROVED",
     )
     for keyword in (*_ALWAYS_COPIED.split(), *filter(scan.header.get, _COPIED_IF_PRESENT.split())):
