@@ -5,8 +5,9 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
-from contextlib import contextmanager
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 from pancreasnav.errors import InputError
@@ -26,6 +27,8 @@ _THREAD_LIMITS = (
     "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
 )
 _MOST_DEFAULT_WORKERS = 8  # each may hold 2 GiB
+_MOST_WORKERS = 61 if os.name == "nt" else 1024  # Windows waits on no more handles
+_WAIT_FOR_WORKERS_S = 60
 
 
 def no_progress(stage: str, done: int, total: int) -> None:
@@ -47,10 +50,14 @@ def run_tasks(
             results.append(function(task))
             progress(stage, len(results), len(tasks))
         return results
-    futures = [executor.submit(function, task) for task in tasks]
+    futures: list[Future[Result]] = []
+    finished: SimpleQueue[Future[Result]] = SimpleQueue()
     try:
-        for done, future in enumerate(as_completed(futures), start=1):
-            future.result()
+        for task in tasks:
+            futures.append(executor.submit(function, task))
+            futures[-1].add_done_callback(finished.put)
+        for done in range(1, len(tasks) + 1):
+            _next_of(finished).result()
             progress(stage, done, len(tasks))
     finally:
         for future in futures:
@@ -65,7 +72,7 @@ def local_workers(count: int | None = None) -> Iterator[Executor]:
         raise InputError(f"The number of workers must be 1 or more, not {count}.")
     others = set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(
-        count or min(os.cpu_count() or 1, _MOST_DEFAULT_WORKERS),
+        min(count or min(_usable_cores(), _MOST_DEFAULT_WORKERS), _MOST_WORKERS),
         mp_context=multiprocessing.get_context("spawn"),
         initializer=_follow_parent,
     )
@@ -89,7 +96,8 @@ def local_workers(count: int | None = None) -> Iterator[Executor]:
 def cluster_workers(address: str) -> Iterator[Executor]:
     """The workers of the Dask scheduler at this address."""
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
+        from distributed.comm import CommClosedError
     except ImportError as error:
         raise InputError("A cluster needs Dask: run `pip install distributed`.") from error
     try:
@@ -99,7 +107,31 @@ def cluster_workers(address: str) -> Iterator[Executor]:
             f"No Dask scheduler answers at {address}. Give the address that `dask scheduler` prints."
         ) from error
     with client:
-        yield client.get_executor(pure=False)
+        try:
+            client.wait_for_workers(1, timeout=_WAIT_FOR_WORKERS_S)
+        except TimeoutError as error:
+            raise InputError(
+                f"The scheduler has no workers. Start some with `dask worker {address}`."
+            ) from error
+        try:
+            yield client.get_executor(pure=False)
+        except KilledWorker as error:
+            raise BrokenExecutor("One task killed several of the cluster's workers.") from error
+        except (CancelledError, CommClosedError) as error:
+            raise InputError(
+                f"The scheduler at {address} was lost. Restart it, and run this again."
+            ) from error
+
+
+def _next_of(finished: SimpleQueue[Result]) -> Result:
+    while True:
+        with suppress(Empty):
+            return finished.get(timeout=0.2)  # Windows delivers Ctrl-C only between waits
+
+
+def _usable_cores() -> int:
+    """A batch system may allow this process only a few of the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _follow_parent() -> None:

@@ -1,7 +1,8 @@
 """Outputs that appear whole or not at all, and never in place of an input."""
 
+import errno
 import os
-import tempfile
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,6 +10,9 @@ from pathlib import Path
 from pancreasnav.errors import InputError
 
 PathLike = str | os.PathLike[str]
+
+_STAGING = ".partial-"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -27,35 +31,60 @@ def replacing_file(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> It
 def replacing_in(folder: PathLike, inputs: Iterable[PathLike | None] = ()) -> Iterator[Path]:
     """A scratch folder whose files move into `folder` if the block succeeds. Other files there stay."""
     folder, inputs = Path(folder), list(inputs)
-    created = [place for place in (folder, *folder.parents) if not place.exists()]
+    created = [place for place in (folder, *folder.parents) if not os.path.exists(place)]
+    # On Windows, files made in one of tempfile's folders would stay unreadable to other users.
+    staging = folder / f"{_STAGING}{os.urandom(4).hex()}"
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as staging:
-            yield Path(staging)
-            files = [file for file in Path(staging).rglob("*") if file.is_file()]
-            moves = {file: folder / file.relative_to(staging) for file in files}
-            for destination in moves.values():
-                _check_replaceable(destination, inputs)
-            for file, destination in moves.items():
-                destination.parent.mkdir(parents=True, exist_ok=True)
-                file.replace(destination)
-    except BaseException as error:
+        with _writing_in(folder):
+            staging.mkdir(parents=True)
+        with _writing_in(folder, only=staging):
+            yield staging
+        with _writing_in(folder):
+            _move_files(staging, folder, inputs)
+        created = []
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
         for place in created:
             with suppress(OSError):
                 place.rmdir()
-        if isinstance(error, OSError):
-            cause = error.strerror or error
-            raise InputError(
-                f"Cannot write in {folder}: {cause}. Free some space or choose another folder."
-            ) from error
-        raise
+
+
+@contextmanager
+def _writing_in(folder: Path, only: Path | None = None) -> Iterator[None]:
+    """With `only`, the block does other work too, whose faults must not be blamed on the folder."""
+    try:
+        yield
+    except OSError as error:
+        if only and error.errno not in _NO_ROOM and only.name not in str(error.filename):
+            raise InputError(f"The work failed, and nothing was written: {error}") from error
+        shown = Path(*(part for part in folder.parts if not part.startswith(_STAGING)))
+        remedy = "Free some space or choose" if error.errno in (*_NO_ROOM, errno.EIO) else "Choose"
+        raise InputError(
+            f"Cannot write in {shown}: {error.strerror or error}. {remedy} another folder."
+        ) from error
+
+
+def _move_files(staging: Path, folder: Path, inputs: list[PathLike | None]) -> None:
+    moves = {file: folder / file.relative_to(staging) for file in staging.rglob("*") if file.is_file()}
+    for destination in moves.values():
+        _check_replaceable(destination, inputs)
+        destination.parent.mkdir(parents=True, exist_ok=True)
+    for file, destination in moves.items():
+        file.replace(destination)
 
 
 def _check_replaceable(path: Path, inputs: list[PathLike | None]) -> None:
-    if not path.exists():
+    if not os.path.exists(path):
         return
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give the name of a file to write.")
-    for source in (Path(source) for source in inputs if source is not None):
-        if source.exists() and (path.samefile(source) or source.resolve() in path.resolve().parents):
+    if not path.is_file():
+        raise InputError(f"{path} is a folder or a device. Give the name of a file to write.")
+    for source in (Path(source) for source in inputs if source is not None and os.path.exists(source)):
+        if path.samefile(source) or source.resolve() in path.resolve().parents:
             raise InputError(f"Writing {path} would overwrite an input. Choose another name or folder.")
+    try:
+        path.open("r+b").close()  # Windows would refuse only halfway through the moves
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: it is read-only, or open in another program. "
+            "Close it, or choose another name."
+        ) from error

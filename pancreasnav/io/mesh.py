@@ -2,7 +2,7 @@
 
 import errno
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
@@ -92,10 +92,10 @@ def write_mesh(surface: Surface, path: PathLike, scalars: Mapping[str, ArrayLike
     writer = getattr(import_module(f"vtkmodules.{module}"), str(writer_name))()
     _state_system(writer, polydata, suffix)
     writer.SetInputData(polydata)
-    with replacing_file(path) as staged, _raising(OSError):
+    with replacing_file(path) as staged, _raising(lambda cause: OSError(errno.EIO, cause, staged)):
         writer.SetFileName(str(staged))
         if not writer.Write() or writer.GetErrorCode():
-            raise OSError(errno.EIO, "the mesh was not written in full")
+            raise OSError(errno.EIO, "the mesh was not written in full", staged)
 
 
 def _state_system(writer: Any, polydata: Any, suffix: str) -> None:
@@ -125,7 +125,7 @@ def _check_counts(path: Path, start: bytes) -> None:
 
 
 @contextmanager
-def _raising(kind: type[Exception]) -> Iterator[None]:
+def _raising(kind: Callable[[str], Exception]) -> Iterator[None]:
     """VTK reports a failure by printing it, and carries on."""
     previous, window = vtkOutputWindow.GetInstance(), vtkStringOutputWindow()
     verbosity = vtkLogger.GetCurrentVerbosityCutoff()

@@ -1,5 +1,7 @@
 import csv
+import errno
 import json
+import re
 
 import numpy as np
 import pytest
@@ -68,3 +70,37 @@ def test_json_is_strict():
         "p90": [1.5, None],
         "n": 2,
     }
+
+
+def test_only_a_failed_write_is_blamed_on_the_folder(tmp_path):
+    with pytest.raises(pn.InputError, match=r"^The work failed.*absent\.csv"), replacing_in(tmp_path):
+        (tmp_path / "absent.csv").read_text()
+    with pytest.raises(pn.InputError, match=r"^The work failed.*pipe"), replacing_in(tmp_path):
+        raise BrokenPipeError(errno.EPIPE, "Broken pipe")
+    with (
+        pytest.raises(pn.InputError, match=re.escape(f"Cannot write in {tmp_path}: ")),
+        replacing_in(tmp_path) as outer,
+        replacing_in(outer) as inner,
+    ):
+        (inner / "no folder" / "a.txt").write_text("new")
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_output_that_is_open_elsewhere_keeps_all_earlier_ones(tmp_path, monkeypatch):
+    def open_as_windows(path, *arguments, **options):
+        if path == tmp_path / "b.csv":
+            raise PermissionError(errno.EACCES, "The file is being used by another process")
+        return open(path, *arguments, **options)
+
+    names = ("a.csv", "b.csv", "c.csv")
+    for name in names:
+        (tmp_path / name).write_text("earlier")
+    with (
+        monkeypatch.context() as patch,
+        pytest.raises(pn.InputError, match="open in another program"),
+        replacing_in(tmp_path) as scratch,
+    ):
+        for name in names:
+            (scratch / name).write_text("new")
+        patch.setattr(type(tmp_path), "open", open_as_windows)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"] * 3

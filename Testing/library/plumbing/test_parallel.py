@@ -6,7 +6,7 @@ from concurrent.futures import BrokenExecutor
 import pytest
 
 import pancreasnav as pn
-from pancreasnav.parallel import run_tasks
+from pancreasnav.parallel import cluster_workers, run_tasks
 
 
 def test_results_come_in_order_with_progress():
@@ -38,3 +38,30 @@ def test_cancelling_ends_busy_workers():
 def test_a_killed_worker_ends_the_run():
     with pytest.raises(BrokenExecutor), pn.local_workers(1) as executor:
         run_tasks(os._exit, [9], "dying", executor)
+
+
+@pytest.fixture
+def cluster():
+    distributed = pytest.importorskip("distributed")
+    options = {"processes": False, "protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(n_workers=0, **options) as cluster:
+        yield cluster
+
+
+def test_a_cluster_without_workers_is_refused(cluster, monkeypatch):
+    monkeypatch.setattr("pancreasnav.parallel._WAIT_FOR_WORKERS_S", 0.1)
+    with pytest.raises(pn.InputError, match="no workers"), cluster_workers(cluster.scheduler_address):
+        pytest.fail("the tasks would wait for ever")
+
+
+def test_a_lost_scheduler_ends_the_run(cluster):
+    def lose(stage, done, total):
+        if done == 1:
+            cluster.close()
+
+    cluster.scale(1)
+    with (
+        pytest.raises(pn.InputError, match="was lost"),
+        cluster_workers(cluster.scheduler_address) as executor,
+    ):
+        run_tasks(time.sleep, [0.02] * 100, "waiting", executor, lose)
