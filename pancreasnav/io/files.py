@@ -1,5 +1,6 @@
 """What every reader shares: finding a file, its limits, and one refusal for a damaged one."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -45,7 +46,7 @@ def is_dicom(path: Path) -> bool:
 
 def existing(path: PathLike) -> Path:
     path = Path(path)
-    if not path.exists():
+    if not os.path.exists(path):  # unlike Path.exists, it never raises
         raise InputError(f"{path} does not exist. Check the path.")
     return path
 

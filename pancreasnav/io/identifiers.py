@@ -8,7 +8,7 @@ _PREFIX = "dicom-"
 
 def anonymous(identifier: str | None) -> str | None:
     """A digest of a DICOM UID, which could be traced to the patient. Any other text stays as it is."""
-    if identifier and re.fullmatch(r"[\d.]+", identifier):
+    if identifier and re.match(r"\d+(\.|$)", identifier):  # some exporters put letters in a UID
         return _PREFIX + hashlib.sha256(identifier.encode()).hexdigest()[:24]
     return identifier or None
 

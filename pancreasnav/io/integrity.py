@@ -1,33 +1,54 @@
 """Finding damage that ITK and VTK overlook, print about, or crash on. Each check raises as a parser would."""
 
+import os
 import re
 import zlib
 from pathlib import Path
 from typing import BinaryIO
 
 _CHUNK_BYTES = 2**20
+_ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
 _PLY_BYTES = {"char": 1, "short": 2, "int": 4, "float": 4, "double": 8}
 
 
-def check_metaimage_header(path: Path) -> None:
+def header_of(path: Path) -> bytes:
+    """The text that an NRRD or MetaImage file starts with."""
     with path.open("rb") as file:
-        header = _header(file, rb"\s*ElementDataFile")
-    if b"NDims" not in header or b"DimSize" not in header:
+        if path.suffix.lower() == ".nhdr":
+            return file.read(_CHUNK_BYTES)
+        return _header(file, rb"\r?\n" if path.suffix.lower() == ".nrrd" else rb"\s*ElementDataFile")
+
+
+def check_metaimage_header(path: Path) -> None:
+    if b"NDims" not in (header := header_of(path)) or b"DimSize" not in header:
         raise ValueError("it has no MetaImage header")
 
 
 def check_voxels(path: Path, voxel_bytes: int) -> None:
     """ITK stops reading before a compressed stream's checksum, and so takes corrupt voxels for good ones."""
-    if path.suffix.lower() in (".nhdr", ".mhd"):
-        return
-    with path.open("rb") as file:
-        header = _header(file, rb"\s*ElementDataFile" if path.suffix.lower() == ".mha" else rb"\r?\n").lower()
-        if re.search(rb"\nencoding: gz|\ncompresseddata\s*=\s*true", header):
-            _inflate(file, voxel_bytes)
-        elif (
-            re.search(rb"\nbinarydata\s*=\s*true", header) and path.stat().st_size - file.tell() < voxel_bytes
-        ):
+    header = header_of(path)
+    detached = re.search(rb"(?im)^\s*(?:ElementDataFile\s*=(?!\s*LOCAL\s*$)|data ?file:)(.*)", header)
+    if detached and re.search(rb"^\s*LIST|%\d*d", detached[1]):
+        return  # a file for each slice
+    source = path.parent / os.fsdecode(detached[1].strip()) if detached else path
+    with source.open("rb") as file:
+        left = source.stat().st_size - file.seek(0 if detached else len(header))
+        if re.search(rb"(?i)\nencoding: gz|\ncompresseddata\s*=\s*true", header):
+            inflated_size(file, voxel_bytes, _ZLIB_OR_GZIP)
+        elif re.search(rb"(?i)\nbinarydata\s*=\s*true", header) and left < voxel_bytes:
+            raise EOFError("its voxels end too early")
+
+
+def inflated_size(file: BinaryIO, most_bytes: int, wbits: int) -> int:
+    """The size of the compressed stream that comes next; counting stops soon after `most_bytes`."""
+    stream, size = zlib.decompressobj(wbits), 0
+    while not stream.eof and size <= most_bytes + _CHUNK_BYTES:
+        packed = stream.unconsumed_tail or file.read(2**14)
+        inflated = len(stream.decompress(packed, _CHUNK_BYTES))
+        if not packed and not inflated:
             raise EOFError("it ends too early")
+        size += inflated
+    return size
 
 
 def check_stl(path: Path, start: bytes) -> None:
@@ -72,13 +93,3 @@ def _header(file: BinaryIO, last_line: bytes) -> bytes:
         if re.match(last_line, line):
             return b"".join(lines)
     raise EOFError("its header has no end")
-
-
-def _inflate(file: BinaryIO, most_bytes: int) -> None:
-    stream, size = zlib.decompressobj(wbits=47), 0  # zlib or gzip
-    while not stream.eof and size <= most_bytes + _CHUNK_BYTES:
-        packed = stream.unconsumed_tail or file.read(2**14)
-        inflated = len(stream.decompress(packed, _CHUNK_BYTES))
-        if not packed and not inflated:
-            raise EOFError("it ends too early")
-        size += inflated

@@ -28,5 +28,5 @@ def find_column(headings: Sequence[str], *keys: str) -> int | None:
 
 
 def number(cell: str) -> float:
-    """A number with a decimal point or comma."""
-    return float(cell.replace(",", ".").replace("−", "-"))
+    """A number with a decimal point or comma, and perhaps a typeset minus sign."""
+    return float(re.sub("[\u2212\u2013]", "-", cell.replace(",", ".")))

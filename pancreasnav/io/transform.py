@@ -12,7 +12,15 @@ import numpy as np
 from pancreasnav.errors import InputError
 from pancreasnav.geometry.rigid import pose
 from pancreasnav.io.atomic import PathLike, replacing_file
-from pancreasnav.io.files import LPS_TO_RAS, MOST_TEXT_BYTES, read_text, reading, suffix_of
+from pancreasnav.io.files import (
+    LPS_TO_RAS,
+    MOST_TEXT_BYTES,
+    existing,
+    is_dicom,
+    read_text,
+    reading,
+    suffix_of,
+)
 
 _WRITTEN = (".tfm", ".txt")
 _BINARY = (".h5", ".hdf5", ".mat")
@@ -47,6 +55,11 @@ def check_writable(path: PathLike) -> None:
 def read_transform(path: PathLike) -> np.ndarray:
     """The RAS matrix to parent of an ITK file, or the 4×4 matrix that a text file spells out row by row."""
     path = Path(path)
+    if is_dicom(existing(path)):
+        raise InputError(
+            f"{path} is DICOM, whose registrations are not read. Load it in Slicer with SlicerRT, "
+            "and save the transform as .tfm."
+        )
     text = None if suffix_of(path) in _BINARY else read_text(path)
     with reading(path, "a linear transform", MOST_TEXT_BYTES):
         if text is None or re.search(r"\bTransform\s*:", text):

@@ -136,3 +136,11 @@ def test_inspect_shows_roles_volumes_repairs_and_jobs(tmp_path, capsys):
     assert [job["possible"] for job in shown["jobs"].values()] == [True, True, False]
     assert main(["inspect", str(tmp_path)]) == 0
     assert "needs a stomach or duodenum" in capsys.readouterr().out
+
+
+def test_one_dataset_json_names_label_maps_in_a_folder_for_each_phase(tmp_path):
+    (tmp_path / "dataset.json").write_text(json.dumps({"labels": NAMES}))
+    for phase in ("T00", "T50"):
+        save_nifti(tmp_path / "a" / phase / "labels.nii.gz", label_map())
+        save_nifti(tmp_path / "a" / phase / "ct.nii.gz", label_map().astype(np.int16) - 1000)
+    assert [list(anatomy) for anatomy in pn.read_cohort(tmp_path)[0]] == [["gtv", "stomach"]] * 2

@@ -150,3 +150,41 @@ def test_nifti_needs_neither_itk_nor_dicom(tmp_path):
     path = save_nifti(tmp_path / "gtv.nii", ellipsoid(GRID))
     modules = subprocess.check_output([sys.executable, "-c", script, path], text=True).split()
     assert not {"SimpleITK", "pydicom", "vtkmodules"} & set(modules)
+
+
+@pytest.mark.parametrize("compress", [False, True])
+@pytest.mark.parametrize("name", ["a.mhd", "a.nhdr"])
+def test_a_detached_header_s_short_or_missing_voxels_get_one_message(tmp_path, capfd, name, compress):
+    path = save_itk(tmp_path / name, label_map(), compress=compress)
+    assert list(read_labelled(path)) == ["gtv", "stomach"]
+    (voxels,) = set(tmp_path.iterdir()) - {path}
+    voxels.write_bytes(DAMAGE["cut in half"](voxels.read_bytes()))
+    with pytest.raises(pn.InputError, match="cut short"):
+        read_labelled(path)
+    voxels.unlink()
+    with pytest.raises(pn.InputError, match=name):
+        read_labelled(path)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_deflated_dicom_is_read_up_to_a_limit(tmp_path, monkeypatch):
+    path = write_rtstruct(tmp_path / "a.dcm", {"gtv": sphere(9, range(-8, 9))})
+    dataset = pydicom.dcmread(path)
+    dataset.file_meta.TransferSyntaxUID = pydicom.uid.DeflatedExplicitVRLittleEndian
+    dataset.EncapsulatedDocument = bytes(2**22)
+    dataset.save_as(path)
+    assert pn.read_anatomy(path)["gtv"].centroid == pytest.approx((30, 40, 0), abs=0.1)
+    monkeypatch.setattr("pancreasnav.io.dicom.dataset._MOST_INFLATED_BYTES", 2**20)
+    for given in (path, tmp_path):
+        with pytest.raises(pn.InputError, match="once expanded"):
+            pn.read_anatomy(given)
+
+
+def test_an_impossible_path_is_refused(tmp_path):
+    with pytest.raises(pn.InputError, match="does not exist"):
+        pn.read_anatomy(tmp_path / ("x" * 300))
+
+
+def test_a_dicom_registration_is_refused_for_what_it_is(tmp_path):
+    with pytest.raises(pn.InputError, match="is DICOM"):
+        pn.io.read_transform(write_rtstruct(tmp_path / "RE.dcm", {}))

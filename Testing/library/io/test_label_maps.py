@@ -1,8 +1,10 @@
 import json
+import re
 
 import nibabel
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -251,3 +253,49 @@ def test_near_misses_are_not_organs_and_rivals_raise_a_question(tmp_path):
         pn.read_anatomy(path, rivals)
     assert pn.io.read_naming(path, rivals).contested == {"stomach": ["Stomach", "STOMACH^old"]}
     assert pn.read_anatomy(path, rivals, names={"Stomach": "stomach"})["stomach"].file_names == ("Stomach",)
+
+
+@pytest.mark.parametrize("source", ["labels", "header"])
+def test_a_mask_named_as_a_structure_is_not_renamed_by_a_label_map_s_table(tmp_path, source):
+    path, table = tmp_path / "duodenum.nii.gz", {1: "spleen", 2: "gtv"}
+    image = nibabel.Nifti1Image(ellipsoid(GRID).astype(np.uint8), GRID.affine)
+    if source == "header":
+        labels = "".join(f'<Label Key="{value}">{name}</Label>' for value, name in table.items())
+        extension = nibabel.nifti1.Nifti1Extension(0, f"<LabelTable>{labels}</LabelTable>".encode())
+        image.header.extensions.append(extension)
+    nibabel.save(image, path)
+    assert list(pn.read_anatomy(path, table if source == "labels" else None)) == ["duodenum"]
+    assert list(pn.read_anatomy(path, {1: "stomach"})) == ["stomach"]
+
+
+def test_labels_that_contradict_the_header_are_remarked_on(tmp_path):
+    pn.io.write_anatomy(
+        pn.read_anatomy(save_nifti(tmp_path / "a.nii", label_map()), NAMES), tmp_path / "b.nii"
+    )
+    assert not pn.read_anatomy(tmp_path / "b.nii", {1: "GTV", 2: "Stomach"}).notes
+    assert "stomach as duodenum" in pn.read_anatomy(tmp_path / "b.nii", {1: "gtv", 2: "duodenum"}).notes[0]
+
+
+@pytest.mark.parametrize("fields", [None, segment_fields({"Name": "stomach", "LabelValue": 1})])
+@pytest.mark.parametrize(
+    ("line", "instead"),
+    [(rb"space: .*\n", b"space: scanner-xyz\n"), (rb"space directions: .*\n", b""), (rb"space.*\n", b"")],
+)
+def test_an_nrrd_file_without_the_patient_s_axes_is_refused(tmp_path, fields, line, instead):
+    path = save_itk(tmp_path / "a.nrrd", label_map(), fields=fields, compress=False)
+    path.write_bytes(re.sub(line, instead, path.read_bytes()))
+    for read in (lambda: pn.read_anatomy(path, NAMES), lambda: pn.io.read_image(path)):
+        with pytest.raises(pn.InputError, match="left cannot be told from right"):
+            read()
+
+
+@pytest.mark.parametrize("code", [1, 2])
+def test_the_sform_wins_and_a_note_says_when_itk_differs(tmp_path, code):
+    image = nibabel.Nifti1Image(label_map(), None)
+    image.set_qform(pose(translation=(0, 0, 30)) @ GRID.affine, 1)
+    image.set_sform(GRID.affine, code)
+    nibabel.save(image, tmp_path / "a.nii")
+    anatomy = pn.read_anatomy(tmp_path / "a.nii", NAMES)
+    assert_is_label_map(anatomy)
+    itk_differs = sitk.ReadImage(tmp_path / "a.nii").GetOrigin()[2] != GRID.affine[2, 3]
+    assert any("by its qform" in note for note in anatomy.notes) == itk_differs

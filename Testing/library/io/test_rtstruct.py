@@ -12,7 +12,7 @@ from pancreasnav.anatomy import Anatomy, Structure
 from pancreasnav.geometry import Grid
 from pancreasnav.geometry.rigid import pose, transform_points, turn_about
 from pancreasnav.io.dicom.contours import fill, trace
-from Testing.library.io.dicom_files import circle, sphere, write_rtstruct, write_series
+from Testing.library.io.dicom_files import circle, save, sphere, write_rtstruct, write_series
 from Testing.library.io.files import CENTRE, GRID, anatomy_of, ellipsoid, label_map, voxels_on
 
 HEIGHTS = range(-24, 24, 2)
@@ -261,3 +261,29 @@ def test_an_export_onto_another_scan_is_refused(tmp_path):
         with pytest.raises(pn.InputError, match=cause):
             pn.io.write_anatomy(anatomy, tmp_path / "rs.dcm", tmp_path / scan)
     assert not (tmp_path / "rs.dcm").exists()
+
+
+def test_a_series_may_count_its_one_frame_and_hold_a_localizer(tmp_path):
+    images = write_series(tmp_path, GRID)
+    for image in images:
+        image.NumberOfFrames = 1
+        save(image, tmp_path / f"{image.SOPInstanceUID}.dcm")
+    scout = images[0]
+    scout.update({"SOPInstanceUID": "1.2.3", "ImageOrientationPatient": [1, 0, 0, 0, 0, -1]})
+    scout.ImageType = ["ORIGINAL", "PRIMARY", "LOCALIZER"]
+    save(scout, tmp_path / "scout.dcm")
+    assert pn.io.read_image(tmp_path).affine == pytest.approx(GRID.affine)
+
+
+def test_images_of_another_place_are_refused_though_their_voxels_line_up(tmp_path):
+    write_series(tmp_path / "ct", GRID.block((100, 0, 0), GRID.shape))
+    with pytest.raises(pn.InputError, match="does not lie within"):
+        pn.io.write_anatomy(anatomy_of(gtv=ellipsoid(GRID)), tmp_path / "a.dcm", tmp_path / "ct")
+
+
+@pytest.mark.filterwarnings("ignore:Invalid value for VR UI")
+def test_a_uid_with_letters_is_not_passed_on(tmp_path):
+    images = write_series(tmp_path / "ct", GRID, frame="1.2.3.MRN4711")
+    anatomy = pn.read_anatomy(write_rtstruct(tmp_path / "a.dcm", {"gtv": sphere(9, HEIGHTS)}, images))
+    pn.io.write_anatomy(anatomy, tmp_path / "a.seg.nrrd")
+    assert b"MRN4711" not in (tmp_path / "a.seg.nrrd").read_bytes()

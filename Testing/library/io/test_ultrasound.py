@@ -273,3 +273,12 @@ def test_register_gives_one_answer_from_millimetres_and_from_pixels(clicked, cap
     assert register(folder, *files, *picture, "--tip", "left") == 0
     assert "Residual (not accuracy)" in capsys.readouterr().out
     assert pn.io.read_transform(folder / "fit.tfm") == pytest.approx(np.array(fit["pose"]), abs=0.5)
+
+
+def test_a_word_processor_s_minus_is_read_and_other_units_are_refused(tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text("structure,x,y,unit\naorta,\u20131.5,3,mm\n", encoding="utf-8")
+    assert pn.io.read_frames(path)[0].points.tolist() == [[-1.5, 3]]
+    path.write_text("structure,x,y,unit\naorta,-1.5,3,cm\n")
+    with pytest.raises(pn.InputError, match="in cm"):
+        pn.io.read_frames(path)

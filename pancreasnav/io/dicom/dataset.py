@@ -1,22 +1,26 @@
 """Opening DICOM files, and the geometry that all their kinds share."""
 
 import warnings
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydicom import Dataset, dcmread
+from pydicom import Dataset, filereader
 from pydicom.dataelem import RawDataElement
-from pydicom.uid import ImplicitVRLittleEndian
+from pydicom.uid import DeflatedExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from pancreasnav.errors import InputError
 from pancreasnav.geometry.rigid import pose, unit
 from pancreasnav.io.files import LPS_TO_RAS, MOST_FILE_BYTES, reading
+from pancreasnav.io.integrity import inflated_size
 
 SAME_PLANE_MM = 0.1
 
+_MOST_INFLATED_BYTES = 2**30
+_PIXEL_SPACING, _PIXEL_DATA = 0x00280030, 0x7FE00010
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _THINNEST_SLICE_MM = 0.2
 
@@ -28,8 +32,14 @@ def parsing(path: Path) -> Iterator[None]:
         yield
 
 
+def read_start(path: Path) -> Dataset:
+    """A file's identifiers and geometry, without the bulk that follows them."""
+    with parsing(path):
+        return _read(path, lambda tag, *_: int(tag) > _PIXEL_SPACING)
+
+
 def read_dataset(path: Path, pixels: bool = True) -> Dataset:
-    dataset = dcmread(path, force=True, stop_before_pixels=not pixels)  # old exports have no preamble
+    dataset = _read(path, None if pixels else lambda tag, *_: int(tag) >= _PIXEL_DATA)
     if "SOPClassUID" not in dataset and "DirectoryRecordSequence" not in dataset:
         raise ValueError("it has no SOP class")
     last = dataset.get_item(max(dataset.keys()))
@@ -70,3 +80,18 @@ def slice_step(heights: np.ndarray, source: object, stated: float | None = None)
         if abs(step / guess - 1) < 0.1 and np.abs(offsets - counts * step).max() <= SAME_PLANE_MM * 1.001:
             return float(step)
     raise InputError(f"The slices of {source} lie at no usable spacing. Export it again.")
+
+
+def _read(path: Path, stop_when: Callable[..., bool] | None) -> Dataset:
+    """pydicom inflates a deflated file in one piece, however little of it is wanted (PS3.5 A.5)."""
+    with path.open("rb") as file:
+        filereader.read_preamble(file, force=True)  # old exports have none
+        meta = filereader.read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
+        deflated = meta.get("TransferSyntaxUID") == DeflatedExplicitVRLittleEndian
+        if deflated and inflated_size(file, _MOST_INFLATED_BYTES, -zlib.MAX_WBITS) > _MOST_INFLATED_BYTES:
+            raise InputError(
+                f"{path} is deflated, and the limit is {_MOST_INFLATED_BYTES >> 30} GiB once expanded. "
+                "Export only the structures needed."
+            )
+        file.seek(0)
+        return filereader.read_partial(file, stop_when, force=True)

@@ -10,14 +10,12 @@ from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset
-from pydicom.filereader import read_partial
 
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Grid, Image
-from pancreasnav.io.dicom.dataset import SAME_PLANE_MM, parsing, plane_affine, slice_step
+from pancreasnav.io.dicom.dataset import SAME_PLANE_MM, parsing, plane_affine, read_start, slice_step
 from pancreasnav.io.files import check_affine, check_grid_size, entries_of, existing, is_dicom, reading
 
-_LAST_TAG = 0x00280030  # PixelSpacing
 _MOST_FILES = 20_000
 _MOST_NEIGHBOURS = 200
 _SAMPLED_FILES = 3
@@ -85,12 +83,6 @@ class Series:
         return Image(values, self.grid.affine)
 
 
-def read_start(path: Path) -> Dataset:
-    """A file's identifiers and geometry, without the bulk that follows them."""
-    with parsing(path), path.open("rb") as file:
-        return read_partial(file, stop_when=lambda tag, *_: int(tag) > _LAST_TAG, force=True)
-
-
 def dicom_files(paths: Iterable[Path]) -> list[Path]:
     """The DICOM files among these files, and directly in these folders."""
     files = [file for path in paths for file in (entries_of(path) if existing(path).is_dir() else [path])]
@@ -148,7 +140,8 @@ def _is_slice(header: Dataset) -> bool:
     needed = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "SeriesInstanceUID")
     return (
         all(key in header for key in needed)
-        and "NumberOfFrames" not in header
+        and (header.get("NumberOfFrames") or 1) == 1
+        and "LOCALIZER" not in (header.get("ImageType") or ())
         and header.get("Modality") != "RTDOSE"
     )
 

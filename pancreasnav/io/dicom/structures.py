@@ -4,10 +4,10 @@ from pathlib import Path
 
 from pancreasnav.errors import InputError
 from pancreasnav.io.contents import Contents
-from pancreasnav.io.dicom.dataset import parsing, read_dataset
+from pancreasnav.io.dicom.dataset import parsing, read_dataset, read_start
 from pancreasnav.io.dicom.rtstruct import read_rtstruct
 from pancreasnav.io.dicom.seg import read_seg
-from pancreasnav.io.dicom.series import dicom_files, read_start
+from pancreasnav.io.dicom.series import dicom_files
 from pancreasnav.io.files import entries_of
 
 _READERS = {"RTSTRUCT": read_rtstruct, "SEG": read_seg}

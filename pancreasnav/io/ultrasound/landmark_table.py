@@ -101,6 +101,8 @@ def _click(headings: list[str], row: list[str], axes: tuple[str, str], path: Pat
         raise InputError(
             f"{where}: z is not 0, so this is not a point of the image. Give x and y in the image."
         )
+    if column_key(unit := cell("unit", "units")) in ("cm", "m", "in", "inch"):
+        raise InputError(f"{where}: the position is in {unit}. Give millimetres.")
     if not (structure := cell(*_STRUCTURE).removeprefix("'")):
         raise InputError(f"{where}: the landmark names no structure. {_EXAMPLE}")
     pose = parse_matrix(cell("pose"), f"{where}: the pose") if cell("pose") else None

@@ -1,6 +1,8 @@
 """NRRD and MetaImage files, through SimpleITK."""
 
+import errno
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +14,7 @@ from pancreasnav.errors import InputError
 from pancreasnav.geometry import Grid
 from pancreasnav.geometry.rigid import pose
 from pancreasnav.io.files import LPS_TO_RAS, check_affine, check_grid_size, reading
-from pancreasnav.io.integrity import check_metaimage_header, check_voxels
+from pancreasnav.io.integrity import check_metaimage_header, check_voxels, header_of
 
 SUFFIXES = (".nrrd", ".seg.nrrd", ".nhdr", ".seg.nhdr", ".mha", ".mhd")
 
@@ -84,6 +86,8 @@ def open_itk(path: Path) -> ItkFile:
     affine = LPS_TO_RAS @ pose(steps[:3, :3], reader.GetOrigin()[:3])
     check_affine(path, affine)
     fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    if _kind(path) == "NRRD" and "Segmentation_Extent" not in fields:  # Slicer's first format names no space
+        _check_patient_space(path, fields)
     return ItkFile(path, Grid(reader.GetSize()[:3], affine), fields, reader)
 
 
@@ -103,7 +107,18 @@ def write_itk(
     try:
         sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1, imageIO=_image_io(path))
     except RuntimeError as error:
-        raise OSError(str(error).strip().splitlines()[-1]) from error
+        raise OSError(errno.EIO, str(error).strip().splitlines()[-1], path) from error
+
+
+def _check_patient_space(path: Path, fields: Mapping[str, str]) -> None:
+    """ITK turns each anatomical space into LPS, but takes any other for LPS, and missing axes for 1 mm."""
+    with reading(path, "NRRD"):
+        has_axes = re.search(rb"(?im)^space ?directions:", header_of(path))
+    if fields.get("NRRD_space") != "left-posterior-superior" or not has_axes:
+        raise InputError(
+            f"{path} gives no axes in a patient space, so left cannot be told from right. Save it again with "
+            "its image's header."
+        )
 
 
 def _kind(path: Path) -> str:

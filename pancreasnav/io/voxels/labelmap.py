@@ -40,11 +40,6 @@ def read_voxel_file(path: Path, table: LabelTable | None, among_masks: bool = Fa
         file = itk.open_itk(path)
         if has_segments(file):
             return read_segments(file)
-        if "nrrd" in suffix_of(path) and "NRRD_space" not in file.fields:
-            raise InputError(
-                f"{path} names no patient space, so left cannot be told from right. Save it again with its "
-                "image's header."
-            )
         if len(layers := file.layers()) > 1:
             raise InputError(
                 f"{path} has {len(layers)} values a voxel and names no segments. Save it from Slicer as "
@@ -54,17 +49,36 @@ def read_voxel_file(path: Path, table: LabelTable | None, among_masks: bool = Fa
         contents = Contents([], runs.grid)
 
     name = structure_name(path)
-    if table is None and own_names:
+    if table and own_names:
+        contents.notes += _overruled(own_names, table, runs.values)
+    elif own_names:
         table = read_labels(own_names)
-    if len(runs.values) <= 1 and (among_masks or (table is None and (role_of(name) or is_lesion(name)))):
+    if len(runs.values) <= 1 and (among_masks or _is_named_mask(name, runs.values, table)):
         contents.segments = [Segment(_EXPORT_SUFFIX.sub("", name), runs.mask(runs.values))]
     elif runs.values:
-        contents.segments = _named(runs, table or _table_beside(path, runs, contents.notes), contents.notes)
+        # A folder that stands for one scan has its dataset.json where a single file would.
+        beside = label_file_for(path) or (label_file_for(path.parent) if among_masks else None)
+        table = table or _table_beside(path, beside, runs, contents.notes)
+        contents.segments = _named(runs, table, contents.notes)
     return contents
 
 
-def _table_beside(path: Path, runs: Runs, notes: list[str]) -> LabelTable:
-    if (beside := label_file_for(path)) is None:
+def _is_named_mask(name: str, values: list[int], table: LabelTable | None) -> bool:
+    """A mask of 0 and 1 may carry the header of the label map that it was cut from, or share its --labels."""
+    return bool(role_of(name) or is_lesion(name)) and (table is None or (len(table) > 1 and values == [1]))
+
+
+def _overruled(own_names: dict[int, str], table: LabelTable, present: list[int]) -> list[str]:
+    clashes = [
+        f"{own_names[value]} as {name}"
+        for name, (value, *others) in table.items()
+        if not others and value in present and role_of(own_names.get(value, "")) not in (None, role_of(name))
+    ]
+    return [f"The labels given overrule the file's own, and take {', '.join(clashes)}."] if clashes else []
+
+
+def _table_beside(path: Path, beside: Path | None, runs: Runs, notes: list[str]) -> LabelTable:
+    if beside is None:
         raise UnnamedLabelsError(
             f"{path} has no names for its labels; its values are {', '.join(map(str, runs.values))}. "
             "Name them with --labels (labels=): a dataset.json, a Slicer colour table, an ITK-SNAP label "

@@ -57,6 +57,7 @@ _TYPES = {
 _UNITS = {1: ("metres", 1000.0), 3: ("microns", 0.001)}
 _FIELD_OF_VIEW_MM = (10.0, 3000.0)
 _CARET_EXTENSION = 30
+_SCANNER_SPACE = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,6 +180,10 @@ def _grid(path: Path, header: np.void, shape: tuple[int, ...], notes: list[str])
     check_affine(path, grids[0].affine)
     if (apart := np.linalg.norm(grids[0].corners - grids[-1].corners, axis=1).max()) > grids[0].spacing.max():
         notes.append(f"The header's sform and qform differ by up to {apart:.0f} mm; the sform was used.")
+        if header["sform_code"] != _SCANNER_SPACE:
+            notes.append(
+                "Slicer and ITK will place this file by its qform instead. Save it with one of the two."
+            )
     return grids[0]
 
 
