@@ -63,6 +63,7 @@ class ExplorePanel(Tab):
         self.cautions.warning(VALIDATION.data["cautions"] if exploring.figures(VALIDATION, node) else "")
         if model is None:
             self.about.info(_("Build a model in the Build tab, or load one."))
+            self._refresh_modes(None)
             self.exit()
             return
         hidden = set(self.parameters.hidden_structures)
@@ -81,7 +82,7 @@ class ExplorePanel(Tab):
         for number in _MODES:
             label, slider = getattr(self.ui, f"mode{number}Label"), getattr(self.ui, f"mode{number}")
             label.enabled = slider.enabled = exists = number <= len(shares)
-            share = f"{shares[number - 1]:.0%}" if exists else _("too few patients")
+            share = f"{shares[number - 1]:.0%}" if exists else _("none")
             label.text = _("Mode {number} ({share}):").format(number=number, share=share)
         return [self.parameters.getValue(f"mode_{number}") for number in _MODES[: len(shares)]]
 

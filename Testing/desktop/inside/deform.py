@@ -28,7 +28,7 @@ def exports_in_the_cbct_s_own_coordinates(logic, day, database):
 
     unmoved, image = logic.prediction["centre_ras_mm"], image_of(day["cbct"])
     slices = write_series(Path("cbct"), image.grid, values=image.values.clip(-1024))
-    DICOMUtils.importDicom("cbct", database)
+    DICOMUtils.importDicom(str(Path("cbct").absolute()), database)
     cbct = slicer.mrmlScene.GetNodeByID(DICOMUtils.loadSeriesByUID([str(slices[0].SeriesInstanceUID)])[0])
     with check.assertRaisesRegex(pn.InputError, "drawn on another image"):
         logic.predict(day["planning"], day["daily"], cbct)

@@ -41,7 +41,7 @@ def colour_by(
     legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(model)
     legend.SetTitleText(title)
     legend.SetLabelFormat(
-        "%.0f" if (limits[1] - limits[0]) % (legend.GetNumberOfLabels() - 1) == 0 else "%.1f"
+        "%3.0f" if (limits[1] - limits[0]) % (legend.GetNumberOfLabels() - 1) == 0 else "%.1f"
     )
-    legend.SetSize(0.06, 0.45)  # the lettering grows with the width
+    legend.SetSize(0.06, 0.45)  # the lettering fills the width, so labels are padded to three places
     return legend
