@@ -94,6 +94,7 @@ def test_merged_and_sparsely_drawn_organs_serve(predictor, day, prediction):
     assert {one.name for one in found.used} == {"stomach_and_duodenum", "kidney_left", "kidney_right"}
     assert [gap.name for gap in found.clearances] == ["stomach_and_duodenum"]
     assert apart(found.centre, prediction.centre) < 3.0
+    assert found.p90_mm > prediction.p90_mm
 
 
 def test_the_error_grows_as_evidence_thins(predictor, day, prediction, truth):

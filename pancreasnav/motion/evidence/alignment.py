@@ -50,7 +50,7 @@ def fit_alone(name: str, wall: Wall, outline: np.ndarray, common: np.ndarray) ->
     own = refine({name: wall}, points, common[None], (15.0, 10.0, 8.0), stiffness_mm=40.0)
     own = refine({name: wall}, points, own, (6.0, 6.0, 5.0, 5.0, 5.0), stiffness_mm=2.0)[0]
     contact = wall.touch(transform_points(own, points[name]))
-    distances = contact.distance[~wall.cut[contact.index]]
+    distances = contact.distance[~wall.cut[contact.sample]]
     centre = outline.mean(axis=0)
     offset = np.linalg.norm(transform_points(own, centre) - transform_points(common, centre))
     # The mean of the nearer nine tenths, as an RMS: a branch drawn on one day only does not count.
@@ -78,8 +78,8 @@ def refine(
         for name, points in outlines.items():
             wall, moved = walls[name], transform_points(poses, points)
             contact = wall.touch(moved)
-            weights = ~wall.cut[contact.index] / (1 + (contact.distance / tolerance) ** 2) / len(points)
-            normals = wall.normals[contact.index]
+            weights = ~wall.cut[contact.sample] / (1 + (contact.distance / tolerance) ** 2) / len(points)
+            normals = wall.normals[contact.sample]
             rows = np.concatenate([normals, np.cross(moved - pivots[:, None], normals)], axis=2)
             normal += np.swapaxes(rows * weights[..., None], 1, 2) @ rows
             right -= np.einsum("snk,sn->sk", rows, weights * contact.height)
@@ -93,7 +93,7 @@ def _costs(walls: Mapping[str, Wall], outlines: Outlines, poses: np.ndarray) -> 
     costs = np.zeros(len(poses))
     for name, points in outlines.items():
         contact = walls[name].touch(transform_points(poses, points))
-        distances = np.where(walls[name].cut[contact.index], _UNSEEN_MM, contact.distance)
+        distances = np.where(walls[name].cut[contact.sample], _UNSEEN_MM, contact.distance)
         costs += np.log1p((np.minimum(distances, 30.0) / 3.0) ** 2).mean(axis=1)
     return costs
 

@@ -22,6 +22,7 @@ from pancreasnav.motion.evidence.walls import Wall, mean_by, thinned
 _SAME_POINTS = 0.97
 _COPY_ROUGHNESS = 1.15  # resampled copies score up to 1, and real repeat contours from 1.7
 _LEAST_MOVE_MM = 2.0
+_FEWEST_POINTS = 300  # a shorter outline can be moved to fit almost anything
 
 
 class Copies(NamedTuple):
@@ -53,6 +54,7 @@ def find_copies(
             resampled = [pair for pair in rigid if _was_resampled(pair, match)]
             unmoved |= {pair for pair in resampled if _is_copy(pair, walls[pair.name], match)}
         rejected |= unmoved
+    rigid = [pair for pair in rigid if len(pair.outline) >= _FEWEST_POINTS]
     if _differ(planning.image_id, daily.image_id):
         rejected |= set(_moved_together([pair for pair in rigid if pair not in rejected], walls, fits))
     names = [pair.name for pair in mobile if pair in rejected]
@@ -85,10 +87,10 @@ def _is_copy(pair: Pair, wall: Wall, match: np.ndarray) -> bool:
     if np.median(wall.touch(thinned(points, 100)).distance) > 1.5:
         return False
     contact = wall.touch(points)
-    normals, parts = wall.normals[contact.index], (*pair.planned, *pair.drawn)
+    normals, parts = wall.normals[contact.sample], (*pair.planned, *pair.drawn)
     steps = np.max([np.abs(normals @ _voxel_edges(part)).max(axis=1) for part in parts], axis=0)
     cells = KDTree(thinned(points, len(points) // 25 + 1)).query(points)[1]
-    weights = ~wall.cut[contact.index] / (0.3 + steps) ** 2
+    weights = ~wall.cut[contact.sample] / (0.3 + steps) ** 2
     heights, steps = mean_by(cells, np.column_stack([contact.height, steps]), cells.max() + 1, weights).T
     excess = (heights / (0.1 + 0.1 * steps)) ** 2 @ np.bincount(cells, weights)
     return bool(excess < _COPY_ROUGHNESS**2 * weights.sum())

@@ -25,7 +25,7 @@ class Planned:
         chosen = far_apart(self._skin, _NODES)
         self.nodes, self.normals = self._skin[chosen], normals[chosen]
         self._walls: dict[tuple[str, ...], Wall] = {}
-        self._patches: dict[tuple[int, *tuple[Wall, ...]], Patches] = {}
+        self._patches: dict[tuple[object, ...], Patches] = {}
 
     def wall(self, pair: Pair) -> Wall:
         key = tuple(structure.name for structure in pair.planned)

@@ -19,7 +19,7 @@ _NORMAL_WEIGHT_MM = 8.0  # keeps the two sides of a thin vessel in different pat
 class Contact(NamedTuple):
     """For each point: the wall's nearest sample, the height above it, and the distance to the wall."""
 
-    index: np.ndarray
+    sample: np.ndarray
     height: np.ndarray
     distance: np.ndarray
 

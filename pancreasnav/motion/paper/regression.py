@@ -39,6 +39,7 @@ class Regression:
         between = np.exp(-width * cdist(features, features, "sqeuclidean"))
         points = (samples.target - centres) * np.sqrt(width * samples.organs.shape[1])
         # Either way the kernel is (systems, patients × rank, patients × rank).
+        self._bases: np.ndarray | None = None
         if per_region:
             self._bases, factors = _local_factors(points)
             rank = factors.shape[1]
@@ -46,7 +47,6 @@ class Regression:
             self._kernel = (flat @ flat.T * np.kron(between, np.ones((rank, rank))))[None]
             self._values = (np.swapaxes(self._bases, 1, 2) @ samples.target_moves)[None]
         else:
-            self._bases = None
             self._kernel = np.array([between * _gaussian(own, own) for own in np.swapaxes(points, 0, 1)])
             self._values = np.swapaxes(samples.target_moves, 0, 1)[:, :, None]
 
@@ -56,7 +56,7 @@ class Regression:
             return self.leave_one_out([patient])[0]
         systems, patients, rank, _ = self._values.shape
         own = np.repeat(np.arange(patients) == patient, rank)
-        training = self._kernel[:, ~own][:, :, ~own] + ridge * np.eye(np.count_nonzero(~own))
+        training = self._kernel[:, ~own][:, :, ~own] + ridge * np.eye((patients - 1) * rank)
         weights = np.linalg.solve(training, self._values.reshape(systems, -1, 3)[:, ~own])
         return self._expanded((self._kernel[:, own][:, :, ~own] @ weights)[:, None], [patient])[0]
 

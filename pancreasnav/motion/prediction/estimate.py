@@ -20,7 +20,6 @@ CONFIDENCE = 0.9
 _PATCHES = 800
 _ALONE_MM, _BESIDE_OTHERS_MM = 6.0, 2.0
 _DRAWS = 4000
-_LEAST_SCALES = {1: 1.5, 2: 0.6, 3: 0.15}  # so few structures cannot show that a day was calm
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +78,6 @@ def estimate_target(
     """
     common, setup_mm = skeleton or (screened.alignment.pose, None)
     patches = planned.patches({name: walls[name] for name in outlines}, _PATCHES)
-    least_scale = max(least_scale, _LEAST_SCALES.get(len(outlines), 0.0))
     field = fit_field(patches, outlines, patterns, common, screened.own_poses, setup_mm, least_scale)
     places = field.places(planned.target.name, planned.nodes)
     if planned.lies_in_pancreas:

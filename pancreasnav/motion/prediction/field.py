@@ -24,6 +24,7 @@ _FREE_SHIFT_MM = 60.0
 _LEVER_MM = 150.0  # a turn of one radian counts as this shift
 _PATCH_FLOOR_MM = 0.08
 _FEWEST_PATCHES = 6
+_WELL_SEEN = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,15 +104,15 @@ def fit_field(
     places = Places.of(patches.centres, patches.owners, patterns)
     pivot, spread = patches.centres.mean(axis=0), _FREE_SHIFT_MM if setup_mm is None else setup_mm
     rigid = _rigid_modes(places.points, pivot, spread)
-    process = Process(places, rigid, least_scale)
-    counts = {name: _POINTS_A_PATCH * np.count_nonzero(patches.owners == name) for name in patches.walls}
+    counts = {name: _POINTS_A_PATCH * int(np.sum(patches.owners == name)) for name in patches.walls}
     points = {name: thinned(outlines[name], count) for name, count in counts.items() if name in outlines}
     guesses = {name: transform_points(own_poses[name], own) for name, own in points.items()}
+    seen, matched = _measure(patches, points, common, guesses)
+    shares = patches.shares(seen.rows)
+    process = Process(places, rigid, max(least_scale, _least_scale(shares)))
     for step in range(rounds):
-        seen, matched = _measure(patches, points, common, guesses)
         inverse = process.invert(seen, learning_steps=(0, 2, 1, 1, 0)[min(step, 4)])
         sites = places.take(seen.rows)
-        shares = patches.shares(seen.rows)
         field = Field(
             np.linalg.inv(common), patterns, process.scales, sites, seen, inverse, pivot, spread, shares
         )
@@ -123,7 +124,14 @@ def fit_field(
             # Folding the rigid part into the pose keeps large turns exact and its prior flat.
             motion = spread * np.einsum("n,nd,ndk->k", field.weights, seen.normals, rigid[seen.rows])
             common = np.linalg.inv(turn_about(pivot, motion[3:] / _LEVER_MM, motion[:3])) @ common
+        seen, matched = _measure(patches, points, common, guesses)
     return field
+
+
+def _least_scale(shares: Mapping[str, float]) -> float:
+    """Few structures, or a few slices of many, cannot show that a day was calm."""
+    whole_structures = sum(min(share / _WELL_SEEN, 1.0) for share in shares.values())
+    return float(np.interp(whole_structures, (1, 2, 3, 4), (1.5, 0.6, 0.15, 0.0)))
 
 
 def _measure(
@@ -134,9 +142,11 @@ def _measure(
     for name, drawn in points.items():
         wall = patches.walls[name]
         contact = wall.touch(guesses[name])
-        matched[name] = patches.of_point[name][contact.index] + np.argmax(patches.owners == name)
-        normals, anatomical = wall.normals[contact.index], ~wall.cut[contact.index]
-        heights = np.einsum("nd,nd->n", transform_points(common, drawn) - wall.points[contact.index], normals)
+        matched[name] = patches.of_point[name][contact.sample] + np.argmax(patches.owners == name)
+        normals, anatomical = wall.normals[contact.sample], ~wall.cut[contact.sample]
+        heights = np.einsum(
+            "nd,nd->n", transform_points(common, drawn) - wall.points[contact.sample], normals
+        )
         typical = 1.5 * np.median(contact.distance[anatomical]) if anatomical.any() else 0.0
         weights.append(anatomical / (1 + (contact.distance / max(3 * typical, 2.5)) ** 4))
         columns.append(np.column_stack([normals, heights]))

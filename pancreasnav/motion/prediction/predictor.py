@@ -86,7 +86,8 @@ class Predictor:
         planned, model = self._planned, self._model
         day = read_day(planned, daily, settings.structures, registration)
         self._prepare(progress)
-        own, patterns = self._own, ranked_patterns(self._own and self._own.pattern, self._cohort)
+        own = self._own
+        patterns = ranked_patterns(None if own is None else own.pattern, self._cohort)
         progress("Fitting the motion", 0, 1)
         default = _estimate(planned, day, patterns, settings)
         estimate = default

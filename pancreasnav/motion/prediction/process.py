@@ -42,7 +42,9 @@ class Places(NamedTuple):
         return cls(points, owners, np.array([tissue_of(name).softness for name in owners]), modes)
 
     def take(self, rows: np.ndarray) -> "Places":
-        return Places(*(column[rows] for column in self[:3]), [modes[rows] for modes in self.modes])
+        return Places(
+            self.points[rows], self.owners[rows], self.softness[rows], [own[rows] for own in self.modes]
+        )
 
 
 class Measurements(NamedTuple):

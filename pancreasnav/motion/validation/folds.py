@@ -22,7 +22,7 @@ from pancreasnav.motion.prediction.margins import envelope_of, holds
 from pancreasnav.motion.prediction.patterns import SampledPattern
 from pancreasnav.motion.validation.result import ANCHORED, FOLD_METHODS, MEASURES
 
-_SURFACE_SAMPLES = 600
+_SURFACE_SAMPLES = 300
 _OUTLINE_POINTS = 4000
 
 
