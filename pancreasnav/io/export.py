@@ -1,5 +1,6 @@
 """Writing an anatomy in the format that a file's name asks for."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from pancreasnav.anatomy import Anatomy
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Grid, Image, Mask
 from pancreasnav.io.atomic import PathLike, replacing_file
-from pancreasnav.io.files import check_grid_size, suffix_of
+from pancreasnav.io.files import check_grid_size, existing, is_dicom, suffix_of
 from pancreasnav.io.image import read_grid
 from pancreasnav.io.voxels import nifti
 from pancreasnav.io.voxels.labelmap import SIMULATED
@@ -31,7 +32,7 @@ def write_anatomy(anatomy: Anatomy, path: PathLike, reference: Reference | None 
     check_writable(path, reference)
     if not anatomy:
         raise InputError("There are no structures to write.")
-    sources = [] if reference is None or isinstance(reference, Grid) else _paths(reference)
+    sources = _paths(reference)
     with replacing_file(path, sources) as staged:
         if suffix_of(path) == ".dcm":
             from pancreasnav.io.dicom.export import write_rtstruct
@@ -49,16 +50,17 @@ def check_writable(path: PathLike, reference: Reference | None = None) -> None:
         raise InputError(
             f"Cannot write a segmentation as {Path(path).name}. End it in {', '.join(SUFFIXES)}."
         )
-    if suffix == ".dcm" and (reference is None or isinstance(reference, Grid)):
+    if suffix == ".dcm" and not any(existing(path).is_dir() or is_dicom(path) for path in _paths(reference)):
         raise InputError(
             "An RTSTRUCT must refer to its scan. Give the scan's DICOM images, or an RTSTRUCT drawn on them, "
-            "or write .seg.nrrd instead."
+            "with --reference (reference=), or write .seg.nrrd instead."
         )
 
 
-def _paths(reference: PathLike | Sequence[PathLike]) -> list[Path]:
-    several = isinstance(reference, Sequence) and not isinstance(reference, str)
-    return [Path(path) for path in (reference if several else [reference])]  # type: ignore[arg-type,union-attr]
+def _paths(reference: Reference | None) -> list[Path]:
+    if reference is None or isinstance(reference, Grid):
+        return []
+    return [Path(reference)] if isinstance(reference, str | os.PathLike) else list(map(Path, reference))
 
 
 def _grid_around(anatomy: Anatomy) -> Grid:

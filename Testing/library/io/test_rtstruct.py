@@ -12,8 +12,9 @@ from pancreasnav.anatomy import Anatomy, Structure
 from pancreasnav.geometry import Grid
 from pancreasnav.geometry.rigid import pose, transform_points, turn_about
 from pancreasnav.io.dicom.contours import fill, trace
+from pancreasnav.io.export import check_writable
 from Testing.library.io.dicom_files import circle, save, sphere, write_rtstruct, write_series
-from Testing.library.io.files import CENTRE, GRID, anatomy_of, ellipsoid, label_map, voxels_on
+from Testing.library.io.files import CENTRE, GRID, anatomy_of, ellipsoid, label_map, save_nifti, voxels_on
 
 HEIGHTS = range(-24, 24, 2)
 FINE = Grid((100, 100, 3), pose(np.diag([0.5, 0.5, 2]), (5.1, 15.1, 0)))
@@ -287,3 +288,8 @@ def test_a_uid_with_letters_is_not_passed_on(tmp_path):
     anatomy = pn.read_anatomy(write_rtstruct(tmp_path / "a.dcm", {"gtv": sphere(9, HEIGHTS)}, images))
     pn.io.write_anatomy(anatomy, tmp_path / "a.seg.nrrd")
     assert b"MRN4711" not in (tmp_path / "a.seg.nrrd").read_bytes()
+
+
+def test_a_reference_that_is_not_dicom_is_refused_before_the_work(tmp_path):
+    with pytest.raises(pn.InputError, match="--reference"):
+        check_writable(tmp_path / "a.dcm", save_nifti(tmp_path / "daily.nii.gz", label_map()))

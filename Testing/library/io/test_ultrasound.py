@@ -98,7 +98,7 @@ def test_markups_in_the_patient_are_not_taken_for_clicks(tmp_path):
 
 def test_markups_on_a_picture_need_their_units(tmp_path):
     calibration = Calibration((0.2, 0.25), (100, 10), "left")
-    pixels = np.pad(calibration.to_pixels(POINTS), ((0, 0), (0, 1)))
+    pixels = transform_points(np.linalg.inv(calibration.matrix), np.pad(POINTS, ((0, 0), (0, 1))))
     for units, scale in (("pixels", 1), ("mm", (0.2, 0.25, 1))):
         pn.io.write_markups(-pixels * scale, STRUCTURES, tmp_path / "a.mrk.json")
         assert_is_frame(*pn.io.read_frames(tmp_path / "a.mrk.json", calibration, units))

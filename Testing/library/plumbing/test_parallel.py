@@ -65,3 +65,11 @@ def test_a_lost_scheduler_ends_the_run(cluster):
         cluster_workers(cluster.scheduler_address) as executor,
     ):
         run_tasks(time.sleep, [0.02] * 100, "waiting", executor, lose)
+
+
+def test_a_task_that_kills_every_worker_ends_the_run_as_it_does_locally(cluster):
+    from distributed import KilledWorker
+
+    cluster.scale(1)
+    with pytest.raises(BrokenExecutor), cluster_workers(cluster.scheduler_address):
+        raise KilledWorker("a task", None, 3)

@@ -56,9 +56,6 @@ class Calibration:
     def to_image(self, pixels: ArrayLike) -> np.ndarray:
         return (np.asarray(pixels, dtype=float) - self.transducer) * self._steps
 
-    def to_pixels(self, points: ArrayLike) -> np.ndarray:
-        return np.asarray(points, dtype=float) / self._steps + self.transducer
-
     @property
     def _steps(self) -> np.ndarray:
         return np.multiply(
