@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-_EXERCISES = 4
+_EXERCISES = 3
+_MEASURES = ("Ultrasound overlay", "Its processor time", "All views", "Their processor time")
 
 
 def main():
@@ -39,7 +40,7 @@ def measure(driver):
                 delays.append(timed_click(driver, panel, point))
     return "\n".join(
         f"{what}: median {np.median(column):.0f} ms, worst {column.max():.0f} ms, of {len(column)} clicks"
-        for what, column in zip(("Ultrasound overlay", "All views"), np.array(delays).T, strict=True)
+        for what, column in zip(_MEASURES, np.array(delays).T, strict=True)
     )
 
 
@@ -53,16 +54,20 @@ def timed_click(driver, panel, point):
     def rendered(window, _event):
         if panel.session.outcome is not earlier:
             window.WaitForCompletion()
-            ended.setdefault(windows.index(window), time.perf_counter())
+            ended.setdefault(windows.index(window), clocks())
 
     tags = [window.AddObserver("EndEvent", rendered) for window in windows]
     driver.drag(point, point)
-    start = time.perf_counter()
+    start = clocks()
     driver.drop(point)
     settle(600)
     for window, tag in zip(windows, tags, strict=True):
         window.RemoveObserver(tag)
-    return 1000 * (ended[0] - start), 1000 * (max(ended.values()) - start)
+    return 1000 * np.ravel([ended[0] - start, np.max(list(ended.values()), axis=0) - start])
+
+
+def clocks():
+    return np.array([time.perf_counter(), time.process_time()])
 
 
 if __name__ == "__main__":
