@@ -28,6 +28,10 @@ class BuildSettings:
     def method(self) -> str:
         return "ldsm" if self.preset == "paper" else "default"
 
+    @property
+    def template_patients(self) -> int:
+        return 1 if self.preset == "quick" else 8
+
     def vertices(self, name: str) -> int | None:
         if self.preset == "default":
             return None

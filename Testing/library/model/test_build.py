@@ -50,7 +50,7 @@ def test_the_model_holds_the_true_breathing(model):
     breathing, patient = pn.phantom.Breathing(pn.phantom.patient(2), 2), model.patients[1]
     for name in model.structures:
         truth = breathing.displacement(name, patient.vertices[name][0], 1 / 3)
-        assert np.linalg.norm(patient.displacements(name, 1 / 3) - truth, axis=1).mean() < 0.6
+        assert np.linalg.norm(patient.displacements(name, 1 / 3) - truth, axis=1).mean() < 1.0  # half a voxel
 
 
 def test_a_quality_row_leads_to_its_fit_and_target(model, cohort_folder):

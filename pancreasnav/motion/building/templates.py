@@ -13,8 +13,6 @@ from pancreasnav.motion.building.cache import Cache, cache_key
 from pancreasnav.motion.building.fitting import surfaces_of
 from pancreasnav.parallel import Progress, run_tasks
 
-_PATIENTS_AT_ONCE = 8
-
 
 def cohort_templates(
     cohort: Cohort,
@@ -30,7 +28,8 @@ def cohort_templates(
         return [cache_key(name, settings.preset, stamp) for stamp in stamps if stamp]
 
     known = {name: cache.template(keys(name, cohort)) if cache else None for name in settings.structures}
-    sources, refusals = _sources(cohort, [name for name in known if not known[name]], executor, progress)
+    wanted = [name for name in known if not known[name]]
+    sources, refusals = _sources(cohort, wanted, settings.template_patients, executor, progress)
     tasks = [(name, list(found.values())) for name, found in sources.items() if found]
     made = run_tasks(partial(_template, settings), tasks, "Making templates", executor, progress)
     for (name, _), template in zip(tasks, made, strict=True):
@@ -48,15 +47,15 @@ def cohort_templates(
 
 
 def _sources(
-    cohort: Cohort, names: list[str], executor: Executor | None, progress: Progress
+    cohort: Cohort, names: list[str], at_once: int, executor: Executor | None, progress: Progress
 ) -> tuple[dict[str, dict[Patient, Surface]], list[str]]:
     """Each structure in its patients' first phases, and why some of those could not be read."""
     sources: dict[str, dict[Patient, Surface]] = {name: {} for name in names}
     refusals = []
-    for start in range(0, len(cohort), _PATIENTS_AT_ONCE):
+    for start in range(0, len(cohort), at_once):
         if not (wanted := [name for name, found in sources.items() if not found]):
             break
-        batch = cohort.patients[start : start + _PATIENTS_AT_ONCE]
+        batch = cohort.patients[start : start + at_once]
         firsts = run_tasks(partial(_first_phase, wanted), batch, "Reading first phases", executor, progress)
         for patient, first in zip(batch, firsts, strict=True):
             if isinstance(first, str):
