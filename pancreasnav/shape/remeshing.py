@@ -36,7 +36,7 @@ def sphere_like(surface: Surface, vertex_count: int) -> Surface:
     spacing = min(np.sqrt(surface.area / max(1.5 * vertex_count, 2500)), 1.2 * surface.volume / surface.area)
     spacing = max(spacing, np.ptp(surface.vertices, axis=0).max() / _MOST_VOXELS_ACROSS)
     solid = surface_to_mask(surface, Grid.around(surface.vertices, spacing)).padded(int(2 * _BLURS[-1]))
-    for blur in _BLURS:
+    for blur in _BLURS if solid.count else ():
         share = ndimage.gaussian_filter(_joined(solid.voxels, blur).astype(np.float32), blur)
         for level in _LEVELS:
             inside = ndimage.binary_fill_holes(share > level * share.max())

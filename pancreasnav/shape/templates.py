@@ -46,10 +46,10 @@ def _mean(start: Surface, cases: list[Surface], method: str) -> Surface:
 
 
 def _most_typical(cases: list[Surface]) -> Surface:
-    """The one nearest the median size and spread, preferring whole organs and then simple ones."""
+    """The one nearest the median size and spread, preferring those in one piece without tunnels."""
     traits = np.array([[np.cbrt(case.volume), np.sqrt(case.area) / 4, *_spread(case)] for case in cases])
     oddness = np.linalg.norm(traits - np.median(traits, axis=0), axis=1)
-    faults = [(case.cut.any(), not Connections(case).is_sphere) for case in cases]
+    faults = [not Connections(case).is_sphere for case in cases]
     return cases[min(range(len(cases)), key=lambda index: (faults[index], oddness[index]))]
 
 
