@@ -20,6 +20,8 @@ CONFIDENCE = 0.9
 _PATCHES = 800
 _ALONE_MM, _BESIDE_OTHERS_MM = 6.0, 2.0
 _DRAWS = 4000
+_ROUGHNESS_MM = 0.3  # of any contour, from its voxels
+_BORROWED_ERROR = 1.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +85,9 @@ def estimate_target(
     if planned.lies_in_pancreas:
         places = places._replace(owners=np.full(len(planned.nodes), "pancreas"))
     covariance = field.covariance(places) + _unseen(planned, field)
+    if skeleton is None and isinstance(patterns[0], SampledPattern) and patterns[0].borrowed:
+        # The breath's depth was read off a pattern that is not this patient's.
+        covariance *= _BORROWED_ERROR**2
     turn = np.kron(np.eye(len(planned.nodes)), field.pose[:3, :3])
     estimate = Estimate(field.positions(places), turn @ covariance @ turn.T, field)
     if skeleton is not None:
@@ -97,5 +102,5 @@ def _unseen(planned: Planned, field: Field) -> np.ndarray:
     scales = field.scales
     today = max(np.exp(np.log(list(scales.slide.values())).mean()), scales.shared.mean())
     sliding = np.kron(today * slide_kernel(name, nodes, nodes) + tissue_of(name).wander_mm ** 2, np.eye(3))
-    reshaping = np.einsum("ab,ai,bj->aibj", reshape_kernel(name, nodes), normals, normals)
-    return sliding + max(today, 1.0) * reshaping.reshape(sliding.shape)
+    reshaping = max(today, 1.0) * reshape_kernel(name, nodes) + _ROUGHNESS_MM**2 * np.eye(len(nodes))
+    return sliding + np.einsum("ab,ai,bj->aibj", reshaping, normals, normals).reshape(sliding.shape)

@@ -1,7 +1,7 @@
 """Breathing patterns: the published one, and those sampled from a cohort or a patient's own phases."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.interpolate import RBFInterpolator
@@ -32,10 +32,14 @@ class PublishedPattern:
 
 @dataclass(frozen=True, eq=False)
 class SampledPattern:
-    """Modes (n, 3, k) at points (n, 3) of some structures. Any other follows them by its published share."""
+    """Modes (n, 3, k) at points (n, 3) of some structures. Any other follows them by its published share.
+
+    A `borrowed` pattern is other patients'.
+    """
 
     points: Mapping[str, np.ndarray]
     modes: Mapping[str, np.ndarray]
+    borrowed: bool = False
 
     def __call__(self, name: str, points: np.ndarray) -> np.ndarray:
         own = [name] if name in self.points else [part for part in self.points if _overlap(part, name)]
@@ -51,7 +55,7 @@ class SampledPattern:
         return np.tensordot(weights, np.vstack(list(self.modes.values())), axes=1)
 
     def scaled(self, factor: float) -> "SampledPattern":
-        return SampledPattern(self.points, {name: factor * modes for name, modes in self.modes.items()})
+        return replace(self, modes={name: factor * modes for name, modes in self.modes.items()})
 
 
 def principal_pattern(
@@ -88,7 +92,7 @@ def cohort_pattern(model: Model, planned: Mapping[str, Surface], target: str) ->
         points[name] = (mean - mean.mean(axis=0)) * spread + skin.mean(axis=0)
     # Modes beyond a few would fit the cohort's accidents, and pass them on to the target.
     count = int(np.clip(len(patients) // _PATIENTS_A_MODE, 1, _MOST_COHORT_MODES))
-    return principal_pattern(points, displacements, count, follower=target)
+    return replace(principal_pattern(points, displacements, count, follower=target), borrowed=True)
 
 
 def _overlap(first: str, second: str) -> bool:
