@@ -5,7 +5,7 @@ from pancreasnav.anatomy.names import role_of
 from pancreasnav.anatomy.vocabulary import MERGED_INTO, label_of
 from pancreasnav.errors import InputError
 
-STATIONS = ("stomach", "duodenum")
+WALLS = ("stomach", "duodenum")
 
 # Where the confluence has no label, all that is sure is that it lies somewhere along the veins.
 _HOLDERS = MERGED_INTO | {"portal_confluence": ("portal_vein_and_splenic_vein", "veins")}
@@ -36,9 +36,9 @@ def landmark_names(anatomy: Anatomy) -> list[str]:
 
 def walls_of(anatomy: Anatomy, station: str | None = None) -> list[Structure]:
     """The structures that the transducer may touch: those of one station, or of both."""
-    if station is not None and role_of(str(station)) not in STATIONS:
+    if station is not None and role_of(str(station)) not in WALLS:
         raise InputError(f"The station must be 'stomach' or 'duodenum', not {station!r}.")
-    found = [_find(anatomy, name) for name in (STATIONS if station is None else [station])]
+    found = [_find(anatomy, name) for name in (WALLS if station is None else [station])]
     if station is not None and not found[0]:
         raise InputError(
             f"The probe is said to be in the {station}, which is not segmented. Segment it, or register "

@@ -15,6 +15,7 @@ from pancreasnav.geometry.rigid import transform_points
 MOST_LANDMARKS = 200
 _FARTHEST_FRAME_MM = 500.0
 _LINE_MM = 1.0
+_BEHIND_MM = 8.0  # more than a click's noise, or a convex transducer's radius
 
 
 class Click(NamedTuple):
@@ -55,6 +56,12 @@ class Evidence:
     def frame_poses(self, first: np.ndarray) -> tuple[np.ndarray | None, ...]:
         places = range(len(self._given))
         return tuple(first @ self._poses[place] if place in self._poses else None for place in places)
+
+    @property
+    def faces_away(self) -> bool:
+        """Whether more clicks lie behind the transducer than a slip or two of the hand would explain."""
+        depths = np.concatenate([frame.points[:, 1] for frame in self._given])
+        return bool((depths < -_BEHIND_MM).sum() > max(1, 0.2 * len(depths)))
 
     @property
     def line(self) -> tuple[np.ndarray, np.ndarray | None] | None:

@@ -16,7 +16,7 @@ from pancreasnav.eus.registration.belief import Belief
 from pancreasnav.eus.registration.evidence import Evidence
 from pancreasnav.eus.registration.icp import Clouds, icp_poses
 from pancreasnav.eus.registration.likelihood import Likelihood
-from pancreasnav.eus.registration.notes import COLLINEAR, CONTRADICTORY, notes_on
+from pancreasnav.eus.registration.notes import COLLINEAR, CONTRADICTORY, FACING_AWAY, notes_on
 from pancreasnav.eus.registration.posterior import central_poses
 from pancreasnav.eus.registration.sampling import sample
 from pancreasnav.eus.registration.settings import RegistrationSettings
@@ -65,7 +65,7 @@ def register(
         [pose] = central_poses(atlas, samples, weights, points) @ tries.first_frames
 
     belief = Belief(likelihood, tries.first_frames[0], samples, weights, rng)
-    doubt = _apply_doubt(belief, evidence)
+    doubt = _apply_doubt(belief, evidence, likelihood)
     p90_mm, plane_p90_mm = belief.p90s(pose, points, sector, settings.tissue_motion_mm)
     probability, rivals = belief.rivals(pose, points)
     fit = Fit(
@@ -86,11 +86,14 @@ def register(
     return replace(fit, notes=notes_on(fit, anatomy, station, settings))
 
 
-def _apply_doubt(belief: Belief, evidence: Evidence) -> tuple[str, ...]:
+def _apply_doubt(belief: Belief, evidence: Evidence, likelihood: Likelihood) -> tuple[str, ...]:
     """Widen the belief where the clicks cannot bear it, and say why."""
-    if belief.contradictory:
+    # Made to look out of the wall, an image with its axes mixed up can fit well in the wrong place.
+    looks_out = likelihood.rows.contacts and likelihood.settings.sector_degrees <= 180
+    facing_away = looks_out and evidence.faces_away
+    if facing_away or belief.contradictory:
         belief.free_turns(evidence.points.mean(axis=0), None)
-        return (CONTRADICTORY,)
+        return (FACING_AWAY if facing_away else CONTRADICTORY,)
     if line := evidence.line:
         belief.free_turns(*line)
         return (COLLINEAR,)

@@ -6,7 +6,7 @@ from pancreasnav.anatomy import Anatomy
 from pancreasnav.anatomy.names import role_of
 from pancreasnav.anatomy.vocabulary import label_of
 from pancreasnav.eus.fit import Fit
-from pancreasnav.eus.naming import STATIONS, walls_of
+from pancreasnav.eus.naming import WALLS, walls_of
 from pancreasnav.eus.registration.settings import RegistrationSettings
 
 COLLINEAR = (
@@ -16,6 +16,10 @@ COLLINEAR = (
 CONTRADICTORY = (
     "The pose is undetermined: no pose fits enough of the landmarks. Check their names, the image's scale, "
     "the transducer's position and the station; for tracked frames, also the calibration and the tip's side."
+)
+FACING_AWAY = (
+    "The pose is undetermined: several landmarks lie behind the transducer, where a linear scope sees "
+    "nothing. Check the image's axes: the transducer is at the origin, +y runs along the beam, +x across it."
 )
 
 
@@ -62,6 +66,6 @@ def _on_wall(anatomy: Anatomy) -> Iterator[str]:
     walls = [wall.name for wall in walls_of(anatomy)]
     if not walls:
         yield "Neither stomach nor duodenum is segmented, so the probe's contact with the wall is not used."
-    elif len(walls) == 1 and walls[0] in STATIONS:
-        [missing] = set(STATIONS) - set(walls)
+    elif len(walls) == 1 and walls[0] in WALLS:
+        [missing] = set(WALLS) - set(walls)
         yield f"The {missing} is not segmented, so this fit holds only if the probe was in the {walls[0]}."

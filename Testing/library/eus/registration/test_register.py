@@ -49,6 +49,27 @@ def test_the_pose_is_the_first_frames_even_if_it_has_one_landmark():
     assert fit.true_error.plane_mm < 5
 
 
+def test_an_image_given_upside_down_is_never_a_confident_fit():
+    for _, seen in views():
+        fit = register(patient(), Frame(seen.points * [1, -1], seen.names), settings=QUICK)
+        assert fit.undetermined and "behind the transducer" in fit.notes[0]
+
+
+def test_one_click_behind_the_transducer_does_not_condemn_the_frame():
+    _, seen = views()[0]
+    assert not register(patient(), Frame([*seen.points, (5, -30)], [*seen.names, "aorta"])).undetermined
+
+
+def test_without_wall_contact_the_image_may_face_either_way():
+    frames, true = tracked(0, 1, 2)
+    over = np.diag([1.0, -1, -1, 1])
+    turned = [Frame(frame.points * [1, -1], frame.structures, frame.pose @ over) for frame in frames]
+    fit = register(
+        patient(), turned, settings=RegistrationSettings(wall_contact=False), reference=true @ over
+    )
+    assert not fit.undetermined and fit.true_error.target_mm < fit.p90_mm
+
+
 def test_a_frame_without_landmarks_is_ignored():
     frame = frame_of(views()[0])
     fit = register(patient(), [Frame([], []), frame], settings=QUICK)
