@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pancreasnav.cli.values import numbers
 from pancreasnav.parallel import Progress, cluster_workers, local_workers, no_progress
 
 
@@ -94,8 +95,5 @@ def _renaming(text: str) -> tuple[str, str | None]:
 
 
 def _scale(text: str) -> float | tuple[float, ...]:
-    try:
-        factors = tuple(map(float, text.split(",")))
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number, or three with commas between") from None
+    factors = numbers(text)
     return factors[0] if len(factors) == 1 else factors

@@ -1,6 +1,7 @@
 """Choosing a command, and turning its outcome or refusal into output and an exit status."""
 
 import argparse
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -29,9 +30,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     options = _parser(arguments[0] if arguments else None).parse_args(arguments)
-    signal.signal(
-        signal.SIGTERM, signal.default_int_handler
-    )  # a batch system's stop cleans up as Ctrl-C does
+    # A batch system's stop cleans up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         outcome = options.run(options)
     except InputError as error:
@@ -53,6 +53,8 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
         if name == chosen:
             module = import_module(f"pancreasnav.cli.{name}")
             module.add_arguments(command)
+            # Before Python 3.14, argparse takes a position such as -20,5,30 for an option.
+            command._negative_number_matcher = re.compile(r"-\.?\d")
             command.add_argument("--json", action="store_true", help="print the result as JSON")
             command.set_defaults(run=module.run)
     return parser

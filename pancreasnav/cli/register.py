@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pancreasnav.cli.columns import columns
 from pancreasnav.cli.common import Outcome, add_reading_arguments, reading_options
+from pancreasnav.cli.values import name_or_point, numbers
 from pancreasnav.errors import InputError
 from pancreasnav.io.atomic import replacing_file
 
@@ -38,7 +39,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=".csv (structure,x,y), .mrk.json or .fcsv",
     )
     parser.add_argument("--out", type=Path, required=True, metavar="TRANSFORM.tfm", help="image to patient")
-    parser.add_argument("--target", default="pancreas", help="a structure, or a markups file with one point")
+    parser.add_argument(
+        "--target",
+        type=name_or_point,
+        default="pancreas",
+        metavar="NAME|R,A,S|FILE",
+        help="a structure, a point in mm, or a markups file with one point",
+    )
     parser.add_argument("--station", choices=("stomach", "duodenum"), help="where the probe is, if known")
     parser.add_argument(
         "--method", choices=("posterior", "icp"), default="posterior", help="icp is the paper's"
@@ -99,8 +106,8 @@ def _add_picture_arguments(group: Any) -> None:
     group.add_argument(
         "--image", type=Path, nargs="+", default=[], help="DICOM, PNG or JPEG: one, or one a landmark file"
     )
-    group.add_argument("--pixel-mm", type=_numbers, metavar="W[,H]", help="a pixel's width and height")
-    group.add_argument("--transducer", type=_numbers, metavar="COLUMN,ROW", help="its pixel, from 0,0")
+    group.add_argument("--pixel-mm", type=numbers, metavar="W[,H]", help="a pixel's width and height")
+    group.add_argument("--transducer", type=numbers, metavar="COLUMN,ROW", help="its pixel, from 0,0")
     group.add_argument("--markups-in", choices=("pixels", "mm"), help="the units of the picture in Slicer")
 
 
@@ -115,17 +122,10 @@ def _add_tracking_arguments(group: Any) -> None:
     )
 
 
-def _numbers(text: str) -> tuple[float, ...]:
-    try:
-        return tuple(map(float, text.split(",")))
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not numbers with a comma between") from None
-
-
-def _target(given: str, anatomy: "Anatomy", notes: list[str]) -> Any:
+def _target(given: str | tuple[float, ...], anatomy: "Anatomy", notes: list[str]) -> Any:
     from pancreasnav.io import markups
 
-    if not given.lower().endswith(markups.SUFFIXES):
+    if not isinstance(given, str) or not given.lower().endswith(markups.SUFFIXES):
         return given
     found = markups.read_markups(given, near=anatomy)
     if len(found.points) != 1:
@@ -136,8 +136,9 @@ def _target(given: str, anatomy: "Anatomy", notes: list[str]) -> Any:
 
 def _text(fit: "Fit", notes: list[str], options: argparse.Namespace) -> str:
     lines = ["UNDETERMINED: these landmarks do not fix the pose."] if fit.undetermined else []
+    target = options.target if isinstance(options.target, str) else ", ".join(map(str, options.target))
     lines += [
-        f"Error at the target ({options.target}): within {fit.p90_mm:.1f} mm nine times in ten",
+        f"Error at the target ({target}): within {fit.p90_mm:.1f} mm nine times in ten",
         f"Error over the image: within {fit.plane_p90_mm:.1f} mm nine times in ten",
     ]
     if error := fit.true_error:

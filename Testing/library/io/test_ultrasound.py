@@ -275,6 +275,16 @@ def test_register_gives_one_answer_from_millimetres_and_from_pixels(clicked, cap
     assert pn.io.read_transform(folder / "fit.tfm") == pytest.approx(np.array(fit["pose"]), abs=0.5)
 
 
+def test_register_takes_a_point_as_its_target(clicked, capsys):
+    folder, frames = clicked
+    pn.io.write_frames(frames, folder / "both.csv")
+    stated = []
+    for target in ("ampulla", "-300,5,30"):
+        assert register(folder, folder / "both.csv", "--target", target, "--json") == 0
+        stated.append(json.loads(capsys.readouterr().out)["p90_mm"])
+    assert stated[1] > 2 * stated[0]
+
+
 def test_a_word_processor_s_minus_is_read_and_other_units_are_refused(tmp_path):
     path = tmp_path / "a.csv"
     path.write_text("structure,x,y,unit\naorta,\u20131.5,3,mm\n", encoding="utf-8")
