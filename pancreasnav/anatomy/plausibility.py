@@ -7,7 +7,7 @@ import numpy as np
 from pancreasnav.anatomy.cuts import find_cuts
 from pancreasnav.anatomy.structure import Structure
 from pancreasnav.errors import InputError
-from pancreasnav.geometry.rigid import fit_rigid, transform_points
+from pancreasnav.geometry.rigid import degrees_turned, fit_rigid, transform_points
 from pancreasnav.geometry.voxels import Mask
 
 AXES = {"lr": "left to right", "ap": "front to back", "si": "head to foot"}
@@ -98,4 +98,4 @@ def _misfit(typical: np.ndarray, found: np.ndarray) -> tuple[float, float]:
     """The RMS distance left after the best rigid fit, and that fit's angle in degrees."""
     fit = fit_rigid(typical, found)
     residual = np.sqrt(np.mean(np.sum((transform_points(fit, typical) - found) ** 2, axis=1)))
-    return float(residual), float(np.degrees(np.arccos(np.clip((np.trace(fit) - 2) / 2, -1, 1))))
+    return float(residual), float(degrees_turned(fit))

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray, vtk_to_numpy
 from vtkmodules.vtkCommonCore import vtkPoints
-from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
+from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPlane, vtkPolyData
+from vtkmodules.vtkFiltersCore import vtkPolyDataPlaneCutter
 
 from pancreasnav.geometry.surface import Surface
 
@@ -25,6 +26,15 @@ def from_polydata(polydata: vtkPolyData) -> Surface:
         return Surface(np.empty((0, 3)), np.empty((0, 3)))
     triangles = vtk_to_numpy(polydata.GetPolys().GetConnectivityArray()).reshape(-1, 3)
     return Surface(vtk_to_numpy(polydata.GetPoints().GetData()).copy(), triangles.copy())
+
+
+def plane_section(polydata: vtkPolyData, point: np.ndarray, normal: np.ndarray) -> vtkPolyData:
+    """The line segments in which a plane meets the triangles."""
+    plane, cutter = vtkPlane(), vtkPolyDataPlaneCutter()
+    plane.SetOrigin(*point)
+    plane.SetNormal(*normal)
+    cutter.SetPlane(plane)
+    return run_filter(cutter, polydata)
 
 
 def run_filter(algorithm: Any, data: Any) -> Any:

@@ -27,6 +27,11 @@ def rotation_matrix(rotation_vector: ArrayLike) -> np.ndarray:
     return Rotation.from_rotvec(vectors.reshape(-1, 3)).as_matrix().reshape(*vectors.shape, 3)
 
 
+def degrees_turned(matrix: np.ndarray) -> np.ndarray:
+    """The angle of each pose's rotation, from 0 to 180."""
+    return np.degrees(np.arccos(np.clip((np.trace(matrix, axis1=-2, axis2=-1) - 2) / 2, -1, 1)))
+
+
 def turn_about(centre: np.ndarray, rotation_vector: ArrayLike, shift: ArrayLike = 0.0) -> np.ndarray:
     """The pose that turns about a centre, then shifts."""
     rotation = rotation_matrix(rotation_vector)
