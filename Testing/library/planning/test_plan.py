@@ -87,7 +87,9 @@ def tries_at_best_view(phantom, plan):
     ]
 
 
-@pytest.mark.parametrize("trouble", [{"tissue_motion_mm": 4.0}, {"segmentation_mm": 5.0}, {"hand_mm": 10.0}])
+@pytest.mark.parametrize(
+    "trouble", [{"tissue_motion_mm": 4.0}, {"segmentation_mm": 5.0}, {"hand_mm": 10.0, "hand_degrees": 30.0}]
+)
 def test_each_source_of_error_makes_a_view_worse(tries_at_best_view, trouble):
     assert p90(tries_at_best_view(**trouble)) > 1.4 * p90(tries_at_best_view())
 

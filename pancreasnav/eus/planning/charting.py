@@ -1,18 +1,14 @@
 """The map of the wall: each vertex's best aim so far, and how its value is known."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from pancreasnav.eus.planning.racing import FAILURE_MM, p90, tail
 from pancreasnav.eus.planning.results import ErrorMap, RankCheck, Status
 from pancreasnav.eus.planning.simulator import TARGET, Simulator, vertices_of
 from pancreasnav.eus.planning.trials import Trials
-from pancreasnav.eus.planning.variety import footprints
 from pancreasnav.eus.views.cutting import NOTHING
 
 _CHECKED_PLACES, _CHECK_TRIES, _CHECK_EFFORT = 32, 50, 0.02
-_ROUGH_TRIES, _ROUGH_EFFORT = 3, 0.01
-_POOLED_VIEWS, _POOLING_MM, _TREND_WEIGHT = 24, 8.0, 1.0
 _FLATTEST = 0.3
 
 
@@ -30,17 +26,6 @@ class Chart:
         self._aims[vertices] = aims[first, 0]
         self.values[vertices] = np.where(usable, values[first], np.nan)
         self.status[vertices] = np.where(usable, status, Status.UNUSABLE)
-
-    def correct(self, trials: Trials) -> None:
-        """The linearised error is blind to rival poses. A few real tries at every place, pooled, are not."""
-        estimated = np.flatnonzero(self.status == Status.ESTIMATED)
-        aims, stage = self._aims[estimated, None], "Mapping the wall"
-        errors = trials.errors(aims, trials.settings.tries(_ROUGH_TRIES), stage, _ROUGH_EFFORT)[..., TARGET]
-        predictors = np.column_stack([np.log(self.values[estimated]), trials.counts(aims, stage)])
-        observed = np.log(errors.clip(0.1, FAILURE_MM).mean(axis=1))
-        self.values[estimated] = np.exp(
-            _pooled(observed, predictors, footprints(self._simulator, aims)[:, 0])
-        )
 
     def calibrate(self, trials: Trials) -> None:
         """Simulate places of every rank in full, check the ranking, and bring all estimates to that scale."""
@@ -81,12 +66,3 @@ class Chart:
             simulator.names,
             self._check,
         )
-
-
-def _pooled(observed: np.ndarray, predictors: np.ndarray, sectors: np.ndarray) -> np.ndarray:
-    """The trend of noisy values with their predictors, and what similar sectors add to it."""
-    centred = predictors - predictors.mean(axis=0)
-    trend = observed.mean() + centred @ np.linalg.lstsq(centred, observed - observed.mean())[0]
-    distances, similar = KDTree(sectors).query(sectors, range(1, min(_POOLED_VIEWS, len(sectors)) + 1))
-    weights = np.exp(-0.5 * (distances / _POOLING_MM) ** 2)
-    return trend + (weights * (observed - trend)[similar]).sum(axis=1) / (weights.sum(axis=1) + _TREND_WEIGHT)

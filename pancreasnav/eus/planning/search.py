@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from pancreasnav.eus.planning.charting import Chart
+from pancreasnav.eus.planning.correcting import corrected_estimates
 from pancreasnav.eus.planning.promising import accuracies, promised_pairs, promised_views
 from pancreasnav.eus.planning.results import Accuracy, ErrorMap, Pair, Status, View
 from pancreasnav.eus.planning.screening import Screened, screen_pairs, screen_views
@@ -27,12 +28,13 @@ def default_search(trials: Trials, status: np.ndarray) -> Found:
     settings = trials.settings
     screened = screen_views(trials, survey(trials, status))
     chart = Chart(trials.simulator, status)
-    chart.record(screened.aims, screened.estimates, Status.ESTIMATED)
-    chart.correct(trials)
+    estimates = corrected_estimates(trials, screened)
+    order = np.argsort(estimates, kind="stable")
+    chart.record(screened.aims[order], estimates[order], Status.ESTIMATED)
     chart.calibrate(trials)
 
     finalists, scores = tournament(
-        trials, _entrants(trials, screened), status, VIEWS, settings.views, "Racing views"
+        trials, _entrants(trials, screened.aims, order), status, VIEWS, settings.views, "Racing views"
     )
     chart.record(finalists, scores, Status.ESTIMATED)
     singles = _clearly_different(trials, finalists, settings.views)
@@ -50,9 +52,10 @@ def default_search(trials: Trials, status: np.ndarray) -> Found:
     return Found(tuple(views), tuple(pairs), chart.finished("target"), stressed)
 
 
-def _entrants(trials: Trials, screened: Screened) -> np.ndarray:
-    """The best estimates without near copies, and enough places apart to fill the plan."""
-    simulator, aims, settings = trials.simulator, screened.aims, trials.settings
+def _entrants(trials: Trials, aims: np.ndarray, corrected_order: np.ndarray) -> np.ndarray:
+    """The best by either estimate, without near copies, and enough places apart to fill the plan."""
+    simulator, settings = trials.simulator, trials.settings
+    aims = aims[np.column_stack([corrected_order, np.arange(len(aims))]).ravel()]
     best = distinct(footprints(simulator, aims), SIMILAR_MM, settings.scaled(VIEWS.entrants))
     return aims[
         np.union1d(best, distinct(positions(simulator, aims), CLEARLY_DIFFERENT_MM, 3 * settings.views))
