@@ -62,7 +62,7 @@ def run(options: argparse.Namespace) -> Outcome:
     import pancreasnav as pn
     from pancreasnav.io.atomic import replacing_file
     from pancreasnav.io.export import check_writable
-    from pancreasnav.io.prediction import write_prediction
+    from pancreasnav.io.prediction import remove_stale_itv, write_prediction
 
     settings = pn.motion.PredictionSettings(
         options.method, options.use and tuple(options.use), options.setup_error, paper_settings(options)
@@ -93,6 +93,8 @@ def run(options: argparse.Namespace) -> Outcome:
             from pancreasnav.report.prediction import write_prediction_report
 
             write_prediction_report(report, prediction, scans["planning"], scans["daily"])
+    remove_stale_itv(prediction, options.out, inputs)
+    notes += [f"{role.title()}: {note}" for role in ("planning", "daily") for note in scans[role].notes]
     written = [options.out.with_name(file.name) for file in files] + ([options.report] if report else [])
     lines = [f"{label}: {text}" for label, text in prediction.facts().items()]
     lines += [f"Caution: {caution}" for caution in prediction.cautions]

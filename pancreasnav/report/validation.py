@@ -40,9 +40,9 @@ def add_validation(page: Page, result: Validation) -> None:
     )
     _add_table(page, tables["methods"], 2)
     page.paragraph(
-        "The default sees only the organs' outlines, and does not assume that the couch stood still. Every "
-        "other method but rigid alignment does. The paper's methods and the cohort's mean are also told the "
-        "phase, and the paper's methods the organs' point correspondence."
+        "The default sees only the organs' outlines, and does not assume that the couch stood still unless "
+        "the skeleton is matched. The paper's methods do assume it, and are also told the phase and the "
+        "organs' point correspondence."
     )
     page.figure(_curves_figure([curves[key] for key in ("md", "hd", "dice")]), "The mean over the patients.")
     page.heading("The paper's experiments")
@@ -51,7 +51,7 @@ def add_validation(page: Page, result: Validation) -> None:
     )
     _add_table(page, tables["anova"], 3, decimals=3)
     page.heading(tables["points"].title, 3)
-    page.figure(_curves_figure([curves["points"]]), f"The mean of {result.settings.trials} random draws.")
+    page.figure(_curves_figure([curves["points"]]), "The mean over the patients and the random draws.")
     page.heading(tables["subsets"].title, 3)
     page.figure(_subsets_figure(tables["subsets"]), "The median over the patients, best first.")
 

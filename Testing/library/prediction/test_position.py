@@ -138,3 +138,14 @@ def test_gaps_are_measured_to_the_drawn_organ_or_else_the_predicted_one(predicto
 def test_bad_settings_are_refused(bad):
     with pytest.raises(pn.InputError):
         PredictionSettings(**bad)
+
+
+def test_a_few_rings_of_one_tube_are_refused(planning, predictor, day):
+    mask = day.contours["duodenum"].mask
+    offsets = mask.grid.to_patient(np.moveaxis(np.indices(mask.voxels.shape), 0, -1).reshape(-1, 3))
+    right, _, up = (offsets - planning["gtv"].centroid).T
+    rings = mask.voxels & ((right > 0) & (np.abs(up - 15) < 4)).reshape(mask.voxels.shape)
+    with pytest.raises(pn.InputError, match="Draw more"):
+        predictor.predict(
+            day.contours.with_structures([Structure("duodenum", Mask(rings, mask.affine).cropped())])
+        )

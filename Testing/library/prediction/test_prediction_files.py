@@ -33,7 +33,9 @@ def test_a_segmentation_holds_every_volume_whole(prediction, day, tmp_path):
 
 def test_nifti_holds_the_gtv_alone(prediction, day, tmp_path):
     nibabel = pytest.importorskip("nibabel")
+    (tmp_path / "gtv_itv.nii.gz").write_text("an earlier day's")
     paths, _ = write_prediction(prediction, tmp_path / "gtv.nii.gz", day.contours)
+    assert sorted(tmp_path.iterdir()) == sorted(paths)
     assert [path.name for path in paths] == ["gtv.nii.gz", "gtv_envelope.nii.gz"]
     image = nibabel.load(paths[0])
     centre = nibabel.affines.apply_affine(image.affine, np.argwhere(image.dataobj).mean(axis=0))

@@ -31,7 +31,7 @@ from pancreasnav.motion.prediction.result import Prediction
 from pancreasnav.motion.prediction.settings import PredictionSettings
 from pancreasnav.parallel import Progress, no_progress
 
-_USELESS_MM = 50.0
+_USELESS_MM = 25.0  # beyond this the fit may as well have matched the wrong part of an organ
 
 
 def predict(
@@ -154,7 +154,7 @@ def _estimate(planned: Planned, day: Day, patterns: list[Pattern], settings: Pre
         wary = fitted(day, least_scale=1.0)
         other = fitted(day.without(day.suspect)) if drawn else wary
         estimate = replace(estimate, covariance=wary.covariance).widened(other.positions[None])
-    if estimate.p90_mm > _USELESS_MM:
+    if estimate.p90_mm > _USELESS_MM + 2 * tissue_of(planned.target.name).wander_mm:
         raise InputError(
             f"The daily contours ({', '.join(day.pairs)}) leave the {planned.target.label}'s place open by "
             f"{estimate.p90_mm:.0f} mm. Draw more of the organs round it, or on more slices."
