@@ -117,14 +117,7 @@ def speed():
         start = time.process_time()
         pn.eus.plan(anatomy, settings="quick")
         quick = time.process_time() - start
-        literal = planning_peers.literal_seconds(anatomy)
-        rows.append((case.name, wall, gibibytes, quick, literal / 3600, round(literal / wall)))
-    columns = (
-        "Case",
-        "`pancreasnav plan` (s)",
-        "Peak (GiB)",
-        "Quick preset (CPU s)",
-        "Literal search (h)",
-        "Speed-up",
-    )
-    return markdown(columns, rows)
+        literal = planning_peers.literal_seconds(anatomy, (125, 343))
+        rows.append((case.name, wall, gibibytes, quick, literal[0] / 3600, *(literal / wall).astype(int)))
+    columns = ("Case", "`pancreasnav plan` (s)", "Peak (GiB)", "Quick preset (CPU s)", "Literal search (h)")
+    return markdown((*columns, "Speed-up, 125 orientations", "Speed-up, 343"), rows)

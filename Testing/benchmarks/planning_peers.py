@@ -13,14 +13,14 @@ from pancreasnav.parallel import no_progress
 from Testing.benchmarks.icp_peers import plain_icp, point_trees
 from Testing.benchmarks.voxel_clicks import VoxelCutter
 
-_PAPER_ORIENTATIONS, _PAPER_TRIES, _PAPER_PAIR_TRIES, _CORES = 125, 1000, 100, 2
+_PAPER_TRIES, _PAPER_PAIR_TRIES, _CORES = 1000, 100, 2
 _REDUCED = pn.eus.PlanSettings(
     spacing_mm=14.0, step_degrees=40.0, views=2, pairs=0, simulations=100, effort=0.2
 )
 _EXHAUSTIVE_TRIES, _FINALISTS, _JUDGING_TRIES = 40, 8, 1000
 
 
-def literal_seconds(anatomy, sample=400):
+def literal_seconds(anatomy, orientation_counts, sample=400):
     """The paper's search as a plain loop on two cores, extrapolated from a timed sample of its views."""
     rng, cutter = np.random.default_rng(0), VoxelCutter(anatomy)
     trees, poses = point_trees(anatomy, cutter.names), [cutter.random_pose(rng)[0] for _ in range(sample)]
@@ -31,7 +31,7 @@ def literal_seconds(anatomy, sample=400):
         plain_icp(trees, seen.frame(rng), rng)
     cutting, fitting = (cut - start) / sample, (time.process_time() - cut) / len(usable)
     vertices = len(pn.eus.Scanner(anatomy).wall.surface.vertices)
-    views = vertices * _PAPER_ORIENTATIONS
+    views = vertices * np.array(orientation_counts)
     fits = views * len(usable) / sample * _PAPER_TRIES + 2 * vertices * _PAPER_PAIR_TRIES
     return (views * cutting + fits * fitting) / _CORES
 

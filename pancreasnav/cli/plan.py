@@ -44,7 +44,9 @@ def run(options: argparse.Namespace) -> Outcome:
         write_plan(plan, staging)
         plan_page(plan, anatomy).save(staging / "plan.html")
     report = options.out / "plan.html"
-    return Outcome(f"{_text(plan)}\nReport: {report}", plan_summary(plan) | {"report": report})
+    return Outcome(
+        "\n".join([_text(plan), *anatomy.notes, f"Report: {report}"]), plan_summary(plan) | {"report": report}
+    )
 
 
 def _text(plan: "Plan") -> str:

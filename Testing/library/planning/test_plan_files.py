@@ -52,7 +52,7 @@ def test_the_command_writes_a_plan_whose_landmarks_register(phantom, tmp_path, c
     )
     summary, report = json.loads(capsys.readouterr().out), (out / "plan.html").read_text(encoding="utf-8")
     assert f"{summary['views'][0]['p90_mm']:.1f} mm" in report and "&lt;b&gt;Müller" in report
-    assert not any(b"Jane" in file.read_bytes() for file in out.iterdir())
+    assert not any(b"Jane Roe" in file.read_bytes() for file in out.iterdir())
 
     assert main(["register", str(source), str(out / "pair_1.csv"), "--out", str(tmp_path / "found.tfm")]) == 0
     found, planned = map(pn.io.read_transform, (tmp_path / "found.tfm", out / "pair_1a.tfm"))

@@ -60,7 +60,8 @@ class Simulator:
     def information(self, aims: np.ndarray, which: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """What each try's frames together say about the pose, by the linearised model."""
         assert isinstance(self._model, Atlas)
-        poses = self._missed(self.poses(aims)[which], rng).reshape(-1, 4, 4)
+        hand = self.settings.hand_mm, self.settings.hand_degrees
+        poses = missed(self.poses(aims)[which], rng, *hand).reshape(-1, 4, 4)
         pixel_mm = min(self.settings.probe.depth_mm / _ROUGH_PIXELS_DEEP, 2.0)
         seen = self.cutter.cut(poses, self.ignored[vertices_of(aims)][which].ravel(), pixel_mm)
         clicks = Clicks(seen.points, self._noticed(seen, self.settings, rng))
@@ -115,7 +116,7 @@ class Simulator:
         vertices, poses = vertices_of(aims)[which], self.poses(aims)[which]
         if not (settings.hand_mm or settings.hand_degrees or settings.tissue_motion_mm):
             return poses, (exact or self.landmarks(aims))[which], np.zeros(3)
-        poses = self._missed(poses, rng)
+        poses = missed(poses, rng, settings.hand_mm, settings.hand_degrees)
         if not settings.tissue_motion_mm:
             return poses, self.cutter.cut(poses, self.ignored[vertices]), np.zeros(3)
         shifts = rng.normal(0, settings.tissue_motion_mm, (len(poses), len(self.names) + 1, 3))
@@ -135,9 +136,6 @@ class Simulator:
         return Landmarks(seen.points, structures, seen.sigmas)[
             tries, frames, *np.divmod(first, MOST_LANDMARKS)
         ]
-
-    def _missed(self, poses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return missed(poses, rng, self.settings.hand_mm, self.settings.hand_degrees)
 
     def _tracked(self, poses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         tracker = self.settings.registration
