@@ -4,6 +4,9 @@ from typing import Any
 
 import slicer
 
+from EUSPlannerLib.stored_plan import StoredPlan
+from pancreasnav.scene.nodes.results import is_result
+
 LAYOUT_ID = 7311
 PATIENT_VIEW, ULTRASOUND_VIEW, CT_VIEW = "EUSPatient", "EUSImage", "EUSCT"
 VIEW_IDS = {
@@ -54,22 +57,24 @@ def is_shown() -> bool:
     return slicer.app.layoutManager().layout == LAYOUT_ID
 
 
-def keep_segmentations_out() -> None:
-    """Whole organs would hide the map in 3D, and fill the sector on the CT."""
+def keep_organs_out() -> None:
+    """Segmentations and MultiOrganDeform's models would hide the map in 3D, and fill the sector on the CT."""
     views = slicer.util.getNodesByClass("vtkMRMLAbstractViewNode")
     others = [view.GetID() for view in views if view.GetID() not in VIEW_IDS.values()]
-    for display in _segmentation_displays():
+    for display in _organ_displays():
         if not display.GetNumberOfViewNodeIDs():
             display.SetAttribute(_KEPT_OUT, "true")
             display.SetViewNodeIDs(others)
 
 
-def let_segmentations_in() -> None:
-    for display in _segmentation_displays():
+def let_organs_in() -> None:
+    for display in slicer.util.getNodesByClass("vtkMRMLDisplayNode"):
         if display.GetAttribute(_KEPT_OUT):
             display.RemoveAttribute(_KEPT_OUT)
             display.RemoveAllViewNodeIDs()
 
 
-def _segmentation_displays() -> list[Any]:
-    return slicer.util.getNodesByClass("vtkMRMLSegmentationDisplayNode")
+def _organ_displays() -> list[Any]:
+    own, models = StoredPlan().wall_nodes, slicer.util.getNodesByClass("vtkMRMLModelNode")
+    foreign = [model.GetDisplayNode() for model in models if is_result(model) and model not in own]
+    return [*slicer.util.getNodesByClass("vtkMRMLSegmentationDisplayNode"), *filter(None, foreign)]

@@ -77,6 +77,7 @@ class EUSPlannerLogic(ModuleLogic):
                 self.parameters.setValue(name, kind(value) if issubclass(kind, Enum | float) else value)
             except (TypeError, ValueError) as error:
                 raise InputError(_("{} cannot be {!r}: {}").format(name, value, error)) from error
+        self.mark_plan_if_stale()
 
     def checked_target(self) -> str | list[float]:
         target = target_of(self.parameters)
@@ -107,6 +108,7 @@ class EUSPlannerLogic(ModuleLogic):
 
         def keep(made: tasks.MappedPlan) -> StoredPlan:
             self.stored.store(made, inputs)
+            self.mark_plan_if_stale()
             return self.stored
 
         task = partial(tasks.make_plan, self._anatomy(), self.checked_target(), plan_settings(parameters))
@@ -120,6 +122,16 @@ class EUSPlannerLogic(ModuleLogic):
         """The inputs that differ from those of the stored plan, which is out of date if there are any."""
         earlier = self.stored.results.data.get("inputs", {})
         return [name for name, value in self._plan_inputs().items() if earlier.get(name) != value]
+
+    def mark_plan_if_stale(self) -> None:
+        """Its nodes stay, so that undoing the change restores the plan, but their names warn of it."""
+        if self.stored.results["plan"] is None:
+            return
+        try:
+            is_stale = self.parameters.segmentation is None or bool(self.plan_changes())
+        except InputError:
+            is_stale = True
+        self.stored.results.mark_out_of_date(is_stale)
 
     def start_export(self, folder: str | Path, report: bool = True) -> Job:
         if self.stored.plan is None or self.plan_changes():
@@ -182,6 +194,7 @@ class EUSPlannerLogic(ModuleLogic):
 
     def withdraw_stale(self, sparing: Session | None = None) -> None:
         """Remove transforms whose inputs have changed, and frames simulated for another patient or probe."""
+        self.mark_plan_if_stale()
         for session in (self.procedure, self.practice):
             try:
                 for frame in session.frames:

@@ -88,6 +88,8 @@ class EUSPlannerTest(SelfTest):
         self.logic.parameters.depth_mm = 60
         self.assert_plan_is_withdrawn()
         self.logic.parameters.depth_mm = 50
+        self.settle()
+        self.assertEqual(stored.transform_node(0).GetName(), "View 1 to patient")
 
     def check_choosing_views(self) -> None:
         panel, stored = self.driver.open(PlanPanel), self.logic.stored
@@ -236,3 +238,5 @@ class EUSPlannerTest(SelfTest):
         self.assertFalse(self.logic.stored.map_node.GetDisplayNode().GetVisibility())
         self.assertFalse(self.screen.ct.drawing.strokes)
         self.assertIn("Plan again", self.driver.module.panel(PlanPanel).state.text)
+        for node in (self.logic.stored.table_node, self.logic.stored.transform_node(0)):
+            self.assertIn("out of date", node.GetName())

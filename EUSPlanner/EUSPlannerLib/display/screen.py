@@ -53,10 +53,10 @@ class Screen:
         if not self.is_open or (insist and not layout.is_shown()):
             usual = slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView
             self._earlier_layout = usual if layout.is_shown() else manager.layout
-            layout.keep_segmentations_out()
+            layout.keep_organs_out()
             layout.show()
             self.patient.dress()
-        layout.keep_segmentations_out()
+        layout.keep_organs_out()
 
     def lend(self) -> None:
         """Give the user's own views back while a point is being placed in them."""
@@ -69,7 +69,7 @@ class Screen:
             return
         self.blank()
         layout.leave_for(self._earlier_layout)
-        layout.let_segmentations_in()
+        layout.let_organs_in()
         self._earlier_layout = None
 
     def blank(self, caption: str = "", look: str = "plain") -> None:

@@ -11,6 +11,9 @@ from pancreasnav.scene.nodes.reading import anatomy_of, fingerprint
 from pancreasnav.scene.widgets import Action, fill_choices
 from pancreasnav.scene.widgets.load_button import LoadButton
 from pancreasnav.scene.widgets.name_table import NameTable
+from pancreasnav.scene.widgets.watch import Watch
+
+_PAUSE_IN_DRAWING_MS = 300
 
 
 class PatientPanel(ScreenPanel):
@@ -25,10 +28,16 @@ class PatientPanel(ScreenPanel):
         self.point = PlaceButton(self, ui.pointButton, "target_point", _("EUS target point"), several=False)
         ui.targetBox.connect("activated(int)", self._choose_target)
         ui.angleBox.connect("activated(int)", self._choose_angle)
+        # The plan's inputs are edited in other modules too, while this panel is not refreshed.
+        self._edits = Watch(self.logic.mark_plan_if_stale, _PAUSE_IN_DRAWING_MS)
         self.reset()
 
     def reset(self) -> None:
         self._started, self._segmentation = "", None
+        self._edits.stop()
+
+    def cleanup(self) -> None:
+        self._edits.stop()
 
     def update(self) -> None:
         ui, parameters = self.ui, self.parameters
@@ -43,6 +52,7 @@ class PatientPanel(ScreenPanel):
         ui.pointButton.visible = parameters.target == POINT_TARGET
         ui.readButton.visible = False
         self.logic.withdraw_stale(sparing=self.module.live_session)
+        self._edits.observe([parameters.segmentation, parameters.target_point, parameters.avoid])
         self.names.show_node(parameters.segmentation)
         self._offer_targets()
         self._read_segmentation()

@@ -11,6 +11,7 @@ from pancreasnav.errors import InputError
 from pancreasnav.io.tables import to_json
 
 _FORMAT = 1
+_OUT_OF_DATE = " (out of date)"
 _OWNED, _FOLDER_ATTRIBUTE = "owned", "PancreasNav.Results"
 _KEPT_WITH_THEIR_DATA = ("vtkMRMLDisplayNode", "vtkMRMLStorageNode", "vtkMRMLSubjectHierarchyNode")
 
@@ -75,6 +76,12 @@ class Results:
             if node.IsA("vtkMRMLDisplayableNode") and not node.IsA("vtkMRMLVolumeNode"):
                 node.SetDisplayVisibility(visible)
 
+    def mark_out_of_date(self, stale: bool) -> None:
+        """Say so in the name of each node that the user can see, or stop saying so."""
+        for node in self._nodes():
+            if not node.GetHideFromEditors():
+                node.SetName(node.GetName().removesuffix(_OUT_OF_DATE) + (_OUT_OF_DATE if stale else ""))
+
     def _adopt(self, new: NewResult, added: list[Any]) -> None:
         self.update(**new.data)
         record, hierarchy = self._record(), slicer.mrmlScene.GetSubjectHierarchyNode()
@@ -119,6 +126,13 @@ class Results:
         record.SetSingletonTag(self._tag)
         record.SetName(self._tag)
         return slicer.mrmlScene.AddNode(record)
+
+
+def is_result(node: Any) -> bool:
+    """Whether the node lies in the folder of any result."""
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    item = hierarchy.GetItemByDataNode(node)
+    return bool(item and hierarchy.GetItemAttribute(hierarchy.GetItemParent(item), _FOLDER_ATTRIBUTE))
 
 
 def remove_node(node: Any) -> None:
