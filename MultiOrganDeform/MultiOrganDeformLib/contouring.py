@@ -7,6 +7,7 @@ import numpy as np
 import slicer
 
 from MultiOrganDeformLib import tasks
+from MultiOrganDeformLib.predicting import PLANNED_COLOUR
 from MultiOrganDeformLib.question import check_drawn_on
 from pancreasnav.anatomy.vocabulary import colour_of, label_of
 from pancreasnav.errors import InputError
@@ -35,8 +36,9 @@ def start_contouring(parameters: Any) -> Job:
     return Job(task, then=partial(_prepare, parameters, parameters.cbct, parameters.daily))
 
 
-def _prepare(parameters: Any, cbct: Any, daily: Any, found: tuple[dict[str, Surface], np.ndarray]) -> Any:
-    organs, centre = found
+def _prepare(parameters: Any, cbct: Any, daily: Any, found: tuple[dict[str, Surface], Surface]) -> Any:
+    organs, target = found
+    centre = target.centroid
     grid = volume_grid(cbct).transformed(world_matrix(cbct))
     indices = grid.to_index(centre)
     inside = bool(((indices >= 0) & (indices < grid.shape)).all())
@@ -47,6 +49,8 @@ def _prepare(parameters: Any, cbct: Any, daily: Any, found: tuple[dict[str, Surf
         new["transform"] = add_transform(pose(translation=shift), "Guide position")
         for name, surface in organs.items():
             new[name] = add_model(surface, f"Planning {label_of(name)}", colour_of(name), opacity=0.25)
+        new["target"] = add_model(target, "Target as planned", PLANNED_COLOUR, opacity=0.5)
+        for name in (*organs, "target"):
             new[name].SetAndObserveTransformNodeID(new["transform"].GetID())
             new[name].GetDisplayNode().SetVisibility2D(True)
         new.data = {"organs": list(organs), "centred": not inside}

@@ -125,15 +125,15 @@ def write_validation(model: motion.Model, folder: Path, executor: Executor, prog
     write_validation_report(folder, motion.validate(model, executor=executor, progress=progress))
 
 
-def organs_to_draw(planning: Anatomy, target: str) -> tuple[dict[str, Surface], np.ndarray]:
-    """The target's nearest neighbours among those that a CBCT shows, and the target's centre."""
+def organs_to_draw(planning: Anatomy, target: str) -> tuple[dict[str, Surface], Surface]:
+    """The target's nearest neighbours among those that a CBCT shows, and the target."""
     visible = planning.only([*VISIBLE_ON_CBCT, "stomach_and_duodenum"]).without(target)
     pairs = nearest_first(pair_up(visible, visible.values()), planning[target])[:_ORGANS_TO_DRAW]
     if not pairs:
         raise InputError(
             "The planning contours have no stomach, duodenum, kidney, liver or spleen. Draw some first."
         )
-    return {pair.name: planning[pair.name].surface for pair in pairs}, planning[target].centroid
+    return {pair.name: planning[pair.name].surface for pair in pairs}, planning[target].surface
 
 
 def sample_day(progress: Progress) -> SampleDay:

@@ -43,8 +43,9 @@ class ContourPanel(Tab):
         steps = [
             _("Nearest first: {organs}.").format(organs=", ".join(map(label_of, data["organs"]))),
             _(
-                "Pick an organ, click round what the CBCT shows of it, and right-click to close the outline. "
-                "Do so on three or more slices, above and below the target. Leave out what you cannot see."
+                "Pick an organ, click round it, and right-click to close the outline. Outline every part of "
+                "it on the slice: the duodenum often shows twice. Do so on three or more slices, from above "
+                "the planned target (blue) to below it, for each organ that you can see."
             ),
         ]
         if data["centred"]:

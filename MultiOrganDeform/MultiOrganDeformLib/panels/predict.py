@@ -98,6 +98,8 @@ class PredictPanel(Tab):
             return
         stale, data = predicting.mark_if_stale(parameters), PREDICTION.data
         self.stale.error(_("Out of date: the inputs have changed. Predict again.") if stale else "")
+        if stale:
+            self._forget_exports()
         self.cautions.warning(data["summary"]["cautions"])
         self.ui.figures.enabled = not stale
         show_figures(self.ui, data, with_planned=PREDICTION["planned"] is not None)
@@ -118,9 +120,12 @@ class PredictPanel(Tab):
         folder = ask_for_folder(_("The patient's breathing phases"))
         return self.logic.start_loading_phases(folder) if folder else None
 
-    def _predicted(self, _node: Any) -> None:
+    def _forget_exports(self) -> None:
         self.export.message.clear()
         self.report.message.clear()
+
+    def _predicted(self, _node: Any) -> None:
+        self._forget_exports()
         if self.widget.visible:
             self._refresh_result()
             self.scroll_to(self.ui.result)
