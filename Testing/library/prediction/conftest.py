@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import pancreasnav as pn
-from pancreasnav.geometry.meshing import decimate
 
 ORGANS = ("stomach", "duodenum", "kidney_left", "kidney_right")
 
@@ -54,7 +53,8 @@ def lagging_breath(planning):
 @pytest.fixture(scope="session")
 def model(planning, lagging_breath):
     templates = {
-        name: decimate(part.surface, 200 if name == "gtv" else 400) for name, part in planning.items()
+        name: pn.shape.template([part.surface], vertices=200 if name == "gtv" else 400)
+        for name, part in planning.items()
     }
     patients = []
     for number in range(1, 5):

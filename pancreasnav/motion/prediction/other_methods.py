@@ -66,7 +66,9 @@ def _learnt_moves(
     positions = {name: training.meshes[name](fit.vertices) for name, fit in fits.items()}
     moves = {target: np.zeros_like(positions[target])}
     for name in paper.organs:
-        today = shape.match(fits[name], day.pairs[name].drawn[0].surface.transformed(registration))
+        today = shape.match(
+            fits[name], day.pairs[name].drawn[0].surface.transformed(registration), same_organ=True
+        )
         moves[name] = training.meshes[name](today.vertices) - positions[name]
 
     def unlikeness(phase: PhaseData) -> float:
