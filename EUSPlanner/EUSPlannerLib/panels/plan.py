@@ -34,6 +34,8 @@ class PlanPanel(ScreenPanel):
         self.export = Action(ui.exportButton, self._export, lambda _result: self._exported)
         self.avoid = PlaceButton(self, ui.avoidButton, "avoid", _("Wall ruled out"), several=True)
         ui.allowButton.connect("clicked()", self._allow_all)
+        for button in (ui.allowButton, ui.planButton):  # or choosing a view on the wall would rule it out
+            button.connect("clicked()", lambda: self.avoid.place(False))
         ui.table.connect("itemSelectionChanged()", self._choose_row)
         ui.firstButton.connect("toggled(bool)", self._turn_to_choice)
         ui.practiseButton.connect(
@@ -61,13 +63,14 @@ class PlanPanel(ScreenPanel):
     def exit(self) -> None:
         self.screen.on_wall_click = None
         self.show_map(False)
+        self._show_ruled_out(False)
         self.screen.blank()
 
     def update(self) -> None:
         ui, parameters, plan = self.ui, self.parameters, self.logic.stored.plan
         for name in _NOT_IN_THE_PAPER:
             getattr(ui, f"{name}Box").enabled = parameters.search is not Search.PAPER
-        self._show_ruled_out()
+        self._show_ruled_out(True)
         problem = self._problem()
         self.run.require((not problem, problem))
         stale = problem or (staleness(self.logic.plan_changes()) if plan else "")
@@ -87,11 +90,12 @@ class PlanPanel(ScreenPanel):
         else:
             self._draw(plan, self.logic.stored.chosen)
 
-    def _show_ruled_out(self) -> None:
+    def _show_ruled_out(self, visible: bool) -> None:
         if (marks := self.parameters.avoid) and (display := marks.GetDisplayNode()):
             display.SetUseGlyphScale(False)
             display.SetGlyphSize(2 * self.parameters.avoid_mm)
-            display.SetOpacity(0.3)
+            display.SetOpacity(0.6)
+            display.SetVisibility(visible)
 
     def _problem(self) -> str:
         if self.parameters.segmentation is None:
