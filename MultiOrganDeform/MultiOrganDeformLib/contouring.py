@@ -61,7 +61,8 @@ def _prepare(parameters: Any, cbct: Any, daily: Any, found: tuple[dict[str, Surf
     parameters.daily = daily
     views.show_layout("FourUp")
     views.show_scan(cbct, daily)
-    views.jump_to(centre + shift, _FIELD_MM)
+    voxel = grid.to_index(centre + shift).round()  # an outline drawn between two slices would fill both
+    views.jump_to(grid.to_patient(voxel), _FIELD_MM)
     views.look_from_front(centre + shift)
     return daily
 
