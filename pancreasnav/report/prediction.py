@@ -5,13 +5,12 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 from vtkmodules.util.numpy_support import vtk_to_numpy
-from vtkmodules.vtkCommonDataModel import vtkPlane
-from vtkmodules.vtkFiltersCore import vtkPolyDataPlaneCutter, vtkStripper
+from vtkmodules.vtkFiltersCore import vtkStripper
 
 from pancreasnav.anatomy import Anatomy
 from pancreasnav.anatomy.vocabulary import colour_of, label_of
 from pancreasnav.geometry import Surface
-from pancreasnav.geometry.polydata import run_filter, to_polydata
+from pancreasnav.geometry.polydata import plane_section, run_filter, to_polydata
 from pancreasnav.motion import Prediction
 from pancreasnav.report.page import Page, new_figure
 from pancreasnav.report.surfaces import VIEWS, project
@@ -80,11 +79,7 @@ def _cuts_figure(prediction: Prediction, planning: Anatomy, daily: Anatomy) -> F
 
 
 def _outlines(surface: Surface, point: np.ndarray, normal: np.ndarray) -> list[np.ndarray]:
-    plane, cutter = vtkPlane(), vtkPolyDataPlaneCutter()
-    plane.SetOrigin(point)
-    plane.SetNormal(normal)
-    cutter.SetPlane(plane)
-    strips = run_filter(vtkStripper(), run_filter(cutter, to_polydata(surface)))
+    strips = run_filter(vtkStripper(), plane_section(to_polydata(surface), point, normal))
     if not strips.GetNumberOfLines():
         return []
     points, lines = vtk_to_numpy(strips.GetPoints().GetData()), strips.GetLines()

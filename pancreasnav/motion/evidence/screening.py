@@ -7,7 +7,7 @@ import numpy as np
 
 from pancreasnav.anatomy.vocabulary import kind_of, label_of
 from pancreasnav.errors import InputError
-from pancreasnav.geometry.rigid import transform_points
+from pancreasnav.geometry.rigid import degrees_turned, transform_points
 from pancreasnav.motion.evidence.alignment import Alignment, Outlines, OwnFit, align, fit_alone
 from pancreasnav.motion.evidence.tissue import tissue_of
 from pancreasnav.motion.evidence.walls import Wall, thinned
@@ -47,9 +47,8 @@ def screen(walls: Mapping[str, Wall], outlines: Outlines, image: str = "daily") 
         elif strangeness[name] > leeway:
             faults[name] = _unlike(fit)
     sound = {name: fit for name, fit in fits.items() if name not in faults}
-    turn = np.degrees(np.arccos(np.clip((np.trace(alignment.pose) - 2) / 2, -1, 1)))
     # Turned far enough, a kidney passes for the other one, so a large turn needs a clean fit.
-    turned = turn > _LARGE_TURN_DEGREES
+    turned = degrees_turned(alignment.pose) > _LARGE_TURN_DEGREES
     doubtful = np.mean([strangeness[name] for name in sound] or 0.0) > _STRANGER_SHARE / (2 if turned else 1)
     # Ducts and bowel loops are often drawn differently, so they speak less against the rest.
     against = sum(1.0 if kind_of(name) == "organ" else 0.5 for name in faults)

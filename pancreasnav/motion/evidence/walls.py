@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pancreasnav.geometry import Surface
+from pancreasnav.geometry.distance import quick_tree
 from pancreasnav.geometry.rigid import unit
 
 _COARSE_POINTS = 500
@@ -30,7 +31,7 @@ class Wall:
     def __init__(self, points: np.ndarray, normals: np.ndarray, cut: np.ndarray, area: float) -> None:
         self.points, self.normals, self.cut, self.area = points, normals, cut, area
         self._spacing = np.sqrt(area / len(points))
-        self._tree = KDTree(points, balanced_tree=False, compact_nodes=False)
+        self._tree = quick_tree(points)
 
     @classmethod
     def of(cls, surfaces: Sequence[Surface]) -> "Wall":
