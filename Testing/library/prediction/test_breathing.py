@@ -68,6 +68,14 @@ def test_a_match_on_bone_shows_the_depth_of_the_breath(planning, predictor, at):
         predictor.predict(organs_alone, settings=on_bone)
 
 
+@pytest.mark.parametrize("wrong_mm", [25, 40])
+def test_a_wrong_match_on_bone_widens_the_error(predictor, day, truth, wrong_mm):
+    match, on_bone = pose(translation=(wrong_mm, 0, 0)), PredictionSettings(setup_mm=1.0)
+    found = predictor.predict(day.contours, registration=match, truth=truth, settings=on_bone)
+    assert found.agreement.centre_mm < found.p90_mm
+    assert any("match on bone" in caution for caution in found.cautions)
+
+
 @pytest.mark.parametrize(
     ("method", "superior"),
     [("no_motion", 0), ("duodenum", 11), ("neighbours", 12), ("rigid", 12), ("per_region", 6)],

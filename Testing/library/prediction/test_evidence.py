@@ -22,7 +22,8 @@ def grown(surface, name, margin_mm):
 def test_the_very_same_image_is_no_motion(planning, predictor):
     found = predictor.predict(planning)
     assert np.linalg.norm(found.centre - planning["gtv"].surface.centroid) < 0.1
-    assert not found.cautions
+    [caution] = found.cautions
+    assert "only if the daily image is the planning image" in caution
 
 
 def test_copies_on_another_grid_are_refused(planning, predictor):

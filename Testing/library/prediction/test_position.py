@@ -132,6 +132,18 @@ def test_gaps_are_measured_to_the_drawn_organ_or_else_the_predicted_one(predicto
     assert predicted.target_mm == pytest.approx(nearest, abs=8)
 
 
+@pytest.mark.parametrize("as_mesh", [False, True])
+def test_a_gap_includes_the_part_of_the_organ_that_was_not_drawn(planning, predictor, as_mesh):
+    whole = planning["duodenum"].mask
+    lowest = Structure("duodenum", Mask(whole.voxels[:, :, :9], whole.affine).cropped())
+    drawn = Structure("duodenum", lowest.surface) if as_mesh else lowest
+    assert np.linalg.norm(drawn.outline[:, None] - planning["gtv"].outline[::20], axis=2).min() > 8
+    found = predictor.predict(planning.with_structures([*planning.values(), drawn])).clearances[1]
+    true = predictor.predict(planning).clearances[1]
+    assert (found.name, found.drawn) == ("duodenum", False)
+    assert found.target_mm == pytest.approx(true.target_mm, abs=1) and found.envelope_mm < 0
+
+
 @pytest.mark.parametrize(
     "bad", [{"method": "best"}, {"structures": ()}, {"structures": "liver"}, {"setup_mm": np.nan}]
 )

@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 from pancreasnav.anatomy import Anatomy, Structure
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Mask
+from pancreasnav.geometry.distance import quick_tree
 from pancreasnav.geometry.rigid import transform_points
 from pancreasnav.motion.evidence.alignment import OwnFit, refine
 from pancreasnav.motion.evidence.pairing import Pair
@@ -26,10 +27,14 @@ _FEWEST_POINTS = 300  # a shorter outline can be moved to fit almost anything
 
 
 class Copies(NamedTuple):
-    """`rejected` are no evidence. `suspect` were moved rigidly: by the couch, a hand or a registration."""
+    """`rejected` are no evidence. `suspect` were moved rigidly: by the couch, a hand or a registration.
+
+    `unchanged` says that these are the planning contours themselves, on what seems the planning image.
+    """
 
     rejected: list[str]
     suspect: list[str]
+    unchanged: bool = False
 
 
 def find_copies(
@@ -49,7 +54,7 @@ def find_copies(
         same_image = _same_image(planning, daily, match)
         unmoved = {pair for pair in mobile if is_exact_copy(pair, match)}
         if same_image and len(unmoved) == len(mobile):
-            return Copies([], [])
+            return Copies([], [], unchanged=True)
         if not same_image:
             resampled = [pair for pair in rigid if _was_resampled(pair, match)]
             unmoved |= {pair for pair in resampled if _is_copy(pair, walls[pair.name], match)}
@@ -75,9 +80,7 @@ def is_exact_copy(pair: Pair, match: np.ndarray) -> bool:
     drawn = transform_points(match, thinned(pair.outline, 300))
     from_voxels = isinstance(pair.drawn[0].source, Mask)
     planned = np.vstack([part.outline if from_voxels else part.surface.vertices for part in pair.planned])
-    gaps = KDTree(planned, balanced_tree=False, compact_nodes=False).query(drawn, distance_upper_bound=0.02)[
-        0
-    ]
+    gaps = quick_tree(planned).query(drawn, distance_upper_bound=0.02)[0]
     return bool(np.isfinite(gaps).sum() >= _SAME_POINTS * len(drawn))
 
 

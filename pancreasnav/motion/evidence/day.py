@@ -15,6 +15,11 @@ from pancreasnav.motion.evidence.screening import Screened, in_words, screen
 from pancreasnav.motion.evidence.walls import Wall
 
 _FURTHEST_SHIFT_MM = 80.0
+_DEEP_BREATH_MM = np.array([10.0, 15.0, 30.0])  # along R, A and S
+_UNCHANGED = (
+    "The daily contours are the planning ones, unchanged. The result holds only if the daily image is the "
+    "planning image: on any other, even one resampled to its grid, draw or correct the contours first."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +41,13 @@ class Day:
     @property
     def outlines(self) -> dict[str, np.ndarray]:
         return {name: pair.outline for name, pair in self.pairs.items()}
+
+    def strays_from_bone(self, centre: np.ndarray, setup_mm: float | None) -> bool:
+        """Whether the organs lie further from a match on bone than its error and a deep breath explain."""
+        if setup_mm is None or self.registration is None:
+            return False
+        way = _way_apart(self, self.registration, centre)
+        return bool(np.linalg.norm(way / (_DEEP_BREATH_MM + 2 * setup_mm)) > 1)
 
     def without(self, names: list[str]) -> "Day":
         outlines = {name: points for name, points in self.outlines.items() if name not in names}
@@ -64,7 +76,8 @@ def read_day(
     faults = screened.set_aside | dict.fromkeys(
         copies.rejected, "is an unedited copy of the planning contour"
     )
-    day = Day(pairs, walls, screened, unused, faults, copies.suspect, registration)
+    cautions = (_UNCHANGED,) if copies.unchanged else ()
+    day = Day(pairs, walls, screened, unused, faults, copies.suspect, registration, cautions)
     if copies.rejected:
         day = day.without(copies.rejected)
         day = replace(day, faults=faults | day.screened.set_aside)
@@ -78,7 +91,7 @@ def read_day(
                 f"The images share a frame of reference, but the anatomy lies {apart:.0f} mm apart in it. "
                 "The shift includes that; give the clinic's registration to leave it out."
             )
-            day = replace(day, cautions=(caution,))
+            day = replace(day, cautions=(*cautions, caution))
     return day
 
 
@@ -98,5 +111,9 @@ def _check_registration(day: Day, registration: np.ndarray, centre: np.ndarray) 
 
 
 def _apart(day: Day, registration: np.ndarray, centre: np.ndarray) -> float:
+    return float(np.linalg.norm(_way_apart(day, registration, centre)))
+
+
+def _way_apart(day: Day, registration: np.ndarray, centre: np.ndarray) -> np.ndarray:
     there_and_back = registration @ np.linalg.inv(day.screened.alignment.pose)
-    return float(np.linalg.norm(transform_points(there_and_back, centre) - centre))
+    return transform_points(there_and_back, centre) - centre

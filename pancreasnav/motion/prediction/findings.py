@@ -1,23 +1,19 @@
-"""What follows from a predicted position: its shift, the ITV, gaps, evidence, cautions and agreement."""
+"""What follows from a predicted position: its shift, the ITV, evidence, cautions and agreement."""
 
 import numpy as np
 
-from pancreasnav.anatomy import Anatomy
-from pancreasnav.anatomy.vocabulary import MERGED_INTO
 from pancreasnav.geometry import Surface
 from pancreasnav.geometry.metrics import dice, surface_distances
-from pancreasnav.geometry.rigid import fit_rigid, transform_points
+from pancreasnav.geometry.rigid import transform_points
 from pancreasnav.motion.evidence.day import Day
 from pancreasnav.motion.evidence.planned import Planned
 from pancreasnav.motion.evidence.screening import in_words
-from pancreasnav.motion.evidence.walls import thinned
 from pancreasnav.motion.model import Model
 from pancreasnav.motion.prediction.estimate import Estimate
-from pancreasnav.motion.prediction.margins import gap_between, holds, swept
+from pancreasnav.motion.prediction.margins import holds, swept
 from pancreasnav.motion.prediction.own_breathing import OwnBreathing
-from pancreasnav.motion.prediction.result import Agreement, Clearance, Evidence, Shift
+from pancreasnav.motion.prediction.result import Agreement, Evidence, Shift
 
-_ORGANS_AT_RISK = ("stomach", "duodenum")
 _WIDE_MM = 10.0
 
 
@@ -37,28 +33,6 @@ def itv_of(planned: Planned, estimate: Estimate, own: OwnBreathing) -> Surface:
     return swept([planned.moved(estimate.positions + way) for way in path])
 
 
-def clearances_of(
-    planned: Planned, daily: Anatomy, day: Day, estimate: Estimate, surface: Surface, envelope: Surface
-) -> tuple[Clearance, ...]:
-    """To each organ as drawn on the day or, if it was not, as the same fit predicts it."""
-    wrong = {part for name in day.faults for part in MERGED_INTO if name in MERGED_INTO[part]} | set(
-        day.faults
-    )
-    organs: dict[str, tuple[Surface, bool]] = {}
-    for name in _ORGANS_AT_RISK:
-        forms = (name, *MERGED_INTO[name])
-        if planned.target.name in forms:
-            continue
-        if drawn := next((form for form in forms if form in daily and form not in wrong), None):
-            organs[drawn] = daily[drawn].surface, True
-        elif known := next((form for form in forms if form in planned.anatomy), None):
-            organs[known] = _carried(planned.anatomy[known].surface, known, estimate), False
-    return tuple(
-        Clearance(name, gap_between(surface, organ), gap_between(envelope, organ), drawn)
-        for name, (organ, drawn) in organs.items()
-    )
-
-
 def evidence_of(day: Day, estimate: Estimate, nodes: np.ndarray) -> tuple[Evidence, ...]:
     field = estimate.field
     target = (transform_points(np.linalg.inv(field.pose), estimate.positions) - nodes).mean(axis=0)
@@ -72,7 +46,12 @@ def evidence_of(day: Day, estimate: Estimate, nodes: np.ndarray) -> tuple[Eviden
 
 
 def cautions_of(
-    planned: Planned, day: Day, model: Model | None, own: OwnBreathing | None, estimate: Estimate
+    planned: Planned,
+    day: Day,
+    model: Model | None,
+    own: OwnBreathing | None,
+    estimate: Estimate,
+    setup_mm: float | None,
 ) -> tuple[str, ...]:
     name, cautions = planned.target.label, list(day.cautions)
     if model is not None and model.simulated:
@@ -83,6 +62,11 @@ def cautions_of(
         cautions.append(
             f"These contours are the planning ones moved rigidly: {', '.join(day.suspect)}. If they were "
             "carried over by a registration and not drawn on the day, they only repeat that registration."
+        )
+    if day.strays_from_bone(planned.target.centroid, setup_mm):
+        cautions.append(
+            "The organs lie further from the match on bone than a deep breath takes them, so the error "
+            "allows for that match being wrong. Check it, or leave out the set-up error."
         )
     if planned.target.truncated:
         cautions.append(f"The planning {name} is cut off, so its centre and volume are the drawn part's.")
@@ -97,8 +81,3 @@ def agreement_of(surface: Surface, envelope: Surface, truth: Surface) -> Agreeme
     distances, overlap = surface_distances(surface, truth), float(dice(surface, truth))
     centre_mm = float(np.linalg.norm(surface.centroid - truth.centroid))
     return Agreement(distances.md_mm, distances.hd_mm, overlap, centre_mm, holds(envelope, truth))
-
-
-def _carried(surface: Surface, name: str, estimate: Estimate) -> Surface:
-    points, field = thinned(surface.vertices, 200), estimate.field
-    return surface.transformed(fit_rigid(points, field.positions(field.places(name, points))))

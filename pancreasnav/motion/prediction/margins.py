@@ -1,4 +1,4 @@
-"""The volumes round a predicted target, and its distance to the organs at risk."""
+"""The volumes round a predicted target."""
 
 from collections.abc import Sequence
 
@@ -42,13 +42,6 @@ def swept(surfaces: Sequence[Surface]) -> Surface:
         shares = np.linspace(0, 1, int(np.linalg.norm(way, axis=1).max() / 3) + 1, endpoint=False)
         masks += [surface_to_mask(start.with_vertices(start.vertices + s * way), lattice) for s in shares]
     return mask_to_surface(union(masks))
-
-
-def gap_between(inner: Surface, organ: Surface) -> float:
-    """The least distance between two closed surfaces, or minus the depth of their overlap."""
-    return float(
-        SurfaceLocator(organ).signed_distances(inner.vertices[:: len(inner.vertices) // 4000 + 1]).min()
-    )
 
 
 def holds(outer: Surface, inner: Surface) -> bool:

@@ -13,15 +13,9 @@ from pancreasnav.motion.evidence.day import Day, read_day
 from pancreasnav.motion.evidence.planned import Planned
 from pancreasnav.motion.evidence.tissue import tissue_of
 from pancreasnav.motion.model import Model
+from pancreasnav.motion.prediction.clearances import clearances_of
 from pancreasnav.motion.prediction.estimate import Estimate, estimate_target, ranked_patterns
-from pancreasnav.motion.prediction.findings import (
-    agreement_of,
-    cautions_of,
-    clearances_of,
-    evidence_of,
-    itv_of,
-    shift_of,
-)
+from pancreasnav.motion.prediction.findings import agreement_of, cautions_of, evidence_of, itv_of, shift_of
 from pancreasnav.motion.prediction.margins import envelope_of
 from pancreasnav.motion.prediction.other_methods import other_positions
 from pancreasnav.motion.prediction.own_breathing import OwnBreathing, own_breathing
@@ -118,7 +112,7 @@ class Predictor:
             set_aside=day.faults | day.unused,
             sources=tuple(source for source, given in sources.items() if given),
             simulated_model=model is not None and model.simulated,
-            cautions=cautions_of(planned, day, model, own, estimate),
+            cautions=cautions_of(planned, day, model, own, estimate, settings.setup_mm),
             agreement=None if truth is None else agreement_of(surface, envelope, truth),
         )
         progress("Fitting the motion", 1, 1)
@@ -154,9 +148,15 @@ def _estimate(planned: Planned, day: Day, patterns: list[Pattern], settings: Pre
         wary = fitted(day, least_scale=1.0)
         other = fitted(day.without(day.suspect)) if drawn else wary
         estimate = replace(estimate, covariance=wary.covariance).widened(other.positions[None])
+    remedy = "Draw more of the organs round it, or on more slices."
+    if day.strays_from_bone(planned.target.centroid, settings.setup_mm):
+        remedy = "They lie far from the match on bone: check it, or leave out the set-up error."
+        # A wrong match would pass for a deep breath, which the target follows only in part.
+        unmatched = _estimate(planned, day, patterns, replace(settings, setup_mm=None))
+        estimate = replace(estimate, covariance=unmatched.covariance).widened(unmatched.positions[None])
     if estimate.p90_mm > _USELESS_MM + 2 * tissue_of(planned.target.name).wander_mm:
         raise InputError(
             f"The daily contours ({', '.join(day.pairs)}) leave the {planned.target.label}'s place open by "
-            f"{estimate.p90_mm:.0f} mm. Draw more of the organs round it, or on more slices."
+            f"{estimate.p90_mm:.0f} mm. {remedy}"
         )
     return estimate

@@ -46,7 +46,8 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Clearance:
-    """The gaps to an organ at risk; negative where they overlap. An organ not `drawn` was predicted too."""
+    """The gaps to an organ at risk; negative where they overlap. Unless `drawn`, its nearest part was
+    predicted too."""
 
     name: str
     target_mm: float
