@@ -66,6 +66,8 @@ def decimate(surface: Surface, vertex_count: int) -> Surface:
     decimator.SetTargetReduction(1 - vertex_count / len(surface.vertices))
     decimator.VolumePreservationOn()
     coarse = from_polydata(run_filter(decimator, to_polydata(surface)))
+    if np.bincount(surface.triangles.ravel()).min() > 1:  # VTK can leave a flap on a closed surface
+        coarse = coarse.part(np.bincount(coarse.triangles.ravel())[coarse.triangles].min(axis=1) > 1)
     if not surface.cut.any():
         return coarse
     nearest = KDTree(surface.vertices).query(coarse.vertices)[1]

@@ -32,6 +32,9 @@ def checked_template(template: Surface) -> Surface:
     uses = np.bincount(template.triangles.ravel(), minlength=len(template.vertices))
     if not uses.all() or uses.mean() < 2:
         raise InputError("The template's triangles do not join up its vertices. Make one with template().")
+    sides = Connections(template).graph
+    if ((sides + sides.T).data == 3).any():
+        raise InputError("The template has a flap: three triangles on one edge. Make one with template().")
     return template
 
 

@@ -7,6 +7,7 @@ from scipy.spatial import KDTree
 
 import pancreasnav as pn
 from pancreasnav.geometry import Mask, Surface
+from pancreasnav.geometry.meshing import decimate
 from pancreasnav.geometry.metrics import dice, surface_distances
 from pancreasnav.geometry.rigid import transform_points, turn_about
 from pancreasnav.shape.mesh import Connections
@@ -191,3 +192,13 @@ def test_folds_are_counted_and_removed(coarse):
 def test_what_cannot_be_matched_is_refused_with_its_cause(coarse, call, cause):
     with pytest.raises(pn.InputError, match=cause):
         call(coarse)
+
+
+def test_a_decimated_organ_can_be_a_template_but_one_with_a_flap_is_refused(phantom):
+    kidney = phantom["kidney_left"].surface
+    coarse = decimate(kidney, 400)
+    assert surface_distances(pn.shape.match(coarse, kidney), kidney, 2000).md_mm < 0.5
+    flap = [*coarse.triangles[0, :2], len(coarse.vertices)]
+    flapped = Surface([*coarse.vertices, coarse.vertices[flap[0]] + 2], [*coarse.triangles, flap])
+    with pytest.raises(pn.InputError, match="flap"):
+        pn.shape.match(flapped, kidney)
