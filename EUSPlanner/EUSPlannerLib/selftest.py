@@ -168,7 +168,7 @@ class EUSPlannerTest(SelfTest):
         self.settle()
         self.assertIn("check", table.item(count, 2).text())
         self.assertIn(f"Click {count + 1} of frame {frame.number}", panel.verdict.text)
-        self.assertEqual(panel.verdict.text.count("disagrees"), 1)
+        self.assertNotIn("Landmark ", panel.verdict.text, "The library's own numbering shows.")
         table.item(count, 0).setCheckState(qt.Qt.Unchecked)
         self.settle()
         self.assertEqual(len(self.logic.procedure.outcome.fit.landmarks), count)
