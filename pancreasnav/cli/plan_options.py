@@ -1,9 +1,10 @@
 """The options that `plan` and `study` share."""
 
 import argparse
-import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
+
+from pancreasnav.cli.values import name_or_ball, name_or_point
 
 if TYPE_CHECKING:
     from pancreasnav.eus import PlanSettings
@@ -31,13 +32,11 @@ _NUMBERS = (  # the option, the setting that it changes, its type, and its help
 def add_planning_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--target",
-        type=_target,
+        type=name_or_point,
         default="pancreas",
         metavar="NAME|R,A,S",
         help="a structure, or a point in mm",
     )
-    # Before Python 3.14, argparse takes a position such as -20,5,30 for an option.
-    parser._negative_number_matcher = re.compile(r"-\.?\d")
     parser.add_argument("--seed", type=int, default=0)
     group = parser.add_argument_group("changing the preset")
     group.add_argument(
@@ -49,7 +48,7 @@ def add_planning_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--avoid",
         action="append",
-        type=_place,
+        type=name_or_ball,
         metavar="NAME|R,A,S,RADIUS",
         help="rule out the wall at a segment or in a ball; may be repeated",
     )
@@ -74,23 +73,3 @@ def planning_settings(options: argparse.Namespace, preset: str) -> "PlanSettings
 
 def _names(text: str) -> tuple[str, ...]:
     return tuple(name.strip() for name in text.split(",") if name.strip())
-
-
-def _name_or_numbers(text: str, count: int, form: str) -> str | tuple[float, ...]:
-    try:
-        numbers = tuple(map(float, text.strip("()[] ").split(",")))
-    except ValueError:
-        return text
-    if len(numbers) == 1:
-        return text
-    if len(numbers) != count:
-        raise argparse.ArgumentTypeError(f"write {text!r} as a structure's name, or as {form} in mm")
-    return numbers
-
-
-def _target(text: str) -> str | tuple[float, ...]:
-    return _name_or_numbers(text, 3, "R,A,S")
-
-
-def _place(text: str) -> str | tuple[float, ...]:
-    return _name_or_numbers(text, 4, "R,A,S,RADIUS")

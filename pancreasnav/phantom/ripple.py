@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from pancreasnav.ranges import check_seed
+
 _WAVES = 12
 
 
@@ -19,4 +21,5 @@ class Ripple:
 
 def stream(seed: int, *purposes: str) -> np.random.Generator:
     """Random numbers for one purpose, unaffected by what else is drawn or which organs are present."""
+    check_seed(seed)
     return np.random.default_rng([seed, *" ".join(purposes).encode()])

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from concurrent.futures import Executor
-from numbers import Integral
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from pancreasnav.eus.tre import Target, target_points
 from pancreasnav.eus.views.scanner import landmark_structures
 from pancreasnav.eus.views.wall import orientations, required_walls
 from pancreasnav.parallel import Progress, no_progress
+from pancreasnav.ranges import check_seed
 
 _FARTHEST_TARGET_MM = 150.0
 _MOST_POSITIONS, _MOST_VIEWS = 40_000, 20_000_000
@@ -55,8 +55,7 @@ def prepare(
     progress: Progress,
 ) -> tuple[Trials, np.ndarray]:
     """The trials for one patient, and the wall's status before any search."""
-    if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
+    check_seed(seed)
     walls, names = required_walls(anatomy), landmark_structures(anatomy, settings.structures)
     _check_size(walls, settings)
     centre = target_points(anatomy, target).mean(axis=0)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +21,7 @@ from pancreasnav.eus.registration.sampling import sample
 from pancreasnav.eus.registration.settings import RegistrationSettings
 from pancreasnav.eus.tre import Target, plane_tre, sector_points, target_points, target_tre
 from pancreasnav.geometry.rigid import transform_points
+from pancreasnav.ranges import check_seed
 
 METHODS = ("posterior", "icp")
 _USEFUL_MM = 50.0  # Bonmati et al. estimate that an accuracy within 5 cm is useful
@@ -46,8 +46,7 @@ def register(
     """
     if method not in METHODS:
         raise InputError(f"The method must be {' or '.join(map(repr, METHODS))}, not {method!r}.")
-    if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
+    check_seed(seed)
     settings = settings or RegistrationSettings()
     true_pose = None if reference is None else checked_pose(reference, "The reference pose")
     sector = sector_points(settings.sector_degrees, settings.depth_mm)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pancreasnav.eus.ranges import check_ranges
+from pancreasnav.ranges import check_ranges
 
 _RANGES = {
     "click_mm": (0.1, 20.0),

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pancreasnav.eus.ranges import check_ranges
 from pancreasnav.geometry.surface import Surface
+from pancreasnav.ranges import check_ranges
 
 _ARC_POINTS = 49
 

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 from vtkmodules.util.numpy_support import vtk_to_numpy
-from vtkmodules.vtkCommonDataModel import vtkPlane
-from vtkmodules.vtkFiltersCore import vtkPolyDataPlaneCutter
 
 from pancreasnav.anatomy import Anatomy
 from pancreasnav.errors import InputError
@@ -18,7 +16,7 @@ from pancreasnav.eus.views.cutting import Cutter
 from pancreasnav.eus.views.probe import Probe
 from pancreasnav.eus.views.sonogram import sonogram
 from pancreasnav.eus.views.wall import REACH_DEGREES, Wall, make_wall
-from pancreasnav.geometry.polydata import run_filter, to_polydata
+from pancreasnav.geometry.polydata import plane_section, to_polydata
 from pancreasnav.geometry.voxels import Image
 
 _MOST_STRUCTURES = 60
@@ -92,15 +90,11 @@ class Scanner:
     def _sections(self, pose: np.ndarray, also: Iterable[str] = ()) -> dict[str, np.ndarray]:
         """Each structure's closed outline in the image's whole plane."""
         pose = checked_pose(pose, "The probe's pose")
-        plane, sections = vtkPlane(), {}
-        plane.SetOrigin(*pose[:3, 3])
-        plane.SetNormal(*pose[:3, 2])
+        sections = {}
         for name, structure in self.anatomy.only([*self.names, "gtv", *also]).items():
             if name not in self._polydata:
                 self._polydata[name] = to_polydata(structure.surface)
-            cutter = vtkPolyDataPlaneCutter()
-            cutter.SetPlane(plane)
-            section = run_filter(cutter, self._polydata[name])
+            section = plane_section(self._polydata[name], pose[:3, 3], pose[:3, 2])
             if section.GetNumberOfLines():
                 points = seen_from(pose, vtk_to_numpy(section.GetPoints().GetData()))[:, :2]
                 sections[name] = points[

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field, replace
 from itertools import product
-from math import inf
 
 from pancreasnav.anatomy.names import role_of
 from pancreasnav.errors import InputError
+from pancreasnav.ranges import check_ranges, check_seed
 
 METHODS = {
     "default": "Default",
@@ -36,14 +36,10 @@ class PaperSettings:
         object.__setattr__(
             self, "organs", tuple(dict.fromkeys(role_of(name) or name for name in self.organs))
         )
-        if not 1 <= self.points <= MOST_POINTS:
-            raise InputError(f"The number of sample points must be 1 to {MOST_POINTS}, not {self.points}.")
-        if not 0 < self.beta <= 0.1:
-            raise InputError(f"β must be above 0 and at most 0.1, not {self.beta}.")
-        if self.ridge is not None and not 1e-8 <= self.ridge < inf:
-            raise InputError(f"λ must be a number from 1e-8 up, not {self.ridge}.")
-        if self.seed < 0:
-            raise InputError(f"The seed must be 0 or more, not {self.seed}.")
+        check_ranges(self, {"points": (1, MOST_POINTS), "beta": (1e-12, 0.1)})
+        if self.ridge is not None:
+            check_ranges(self, {"ridge": (1e-8, 1e12)})
+        check_seed(self.seed)
 
 
 @dataclass(frozen=True)
@@ -64,8 +60,8 @@ class PredictionSettings:
             raise InputError(f"The method must be one of {', '.join(METHODS)}, not {self.method!r}.")
         if isinstance(self.structures, str) or (self.structures is not None and not self.structures):
             raise InputError("Choose a list of one or more structures, or leave the choice out.")
-        if self.setup_mm is not None and not 0 <= self.setup_mm <= 20:
-            raise InputError(f"The set-up error must be 0 to 20 mm, not {self.setup_mm}.")
+        if self.setup_mm is not None:
+            check_ranges(self, {"setup_mm": (0.0, 20.0)})
 
 
 @dataclass(frozen=True)
@@ -81,7 +77,6 @@ class ValidationSettings:
     def __post_init__(self) -> None:
         if not (0 < len(self.betas) <= 50 and 0 < len(self.point_counts) <= 50):
             raise InputError("Give 1 to 50 values of β, and 1 to 50 numbers of sample points.")
-        if not 1 <= self.trials <= 100:
-            raise InputError(f"The number of trials must be 1 to 100, not {self.trials}.")
+        check_ranges(self, {"trials": (1, 100)})
         for beta, points in product(self.betas, self.point_counts):
             replace(self.paper, beta=beta, points=points)

@@ -13,3 +13,8 @@ def check_ranges(settings: object, ranges: Mapping[str, tuple[float, float]]) ->
         if not isinstance(value, Integral if whole else Real) or not low <= float(value) <= high:
             kind = "a whole number " if whole else ""
             raise InputError(f"The setting {name} must be {kind}from {low:g} to {high:g}, not {value!r}.")
+
+
+def check_seed(seed: object) -> None:
+    if not isinstance(seed, Integral) or int(seed) < 0:
+        raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
