@@ -117,7 +117,10 @@ def cluster_workers(address: str) -> Iterator[Executor]:
             yield client.get_executor(pure=False)
         except KilledWorker as error:
             raise BrokenExecutor("One task killed several of the cluster's workers.") from error
-        except (CancelledError, CommClosedError) as error:
+        except Exception as error:
+            # What Dask raises for a lost scheduler depends on the moment of the loss.
+            if client.status == "running" and not isinstance(error, CancelledError | CommClosedError):
+                raise
             raise InputError(
                 f"The scheduler at {address} was lost. Restart it, and run this again."
             ) from error
