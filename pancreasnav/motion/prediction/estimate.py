@@ -54,7 +54,7 @@ class Estimate:
     def widened(self, alternatives: np.ndarray) -> "Estimate":
         """With room for the nodes (k, n, 3) of other readings of the same evidence."""
         ways = (alternatives - self.positions).reshape(len(alternatives), -1)
-        return replace(self, covariance=self.covariance + ways.T @ ways / len(ways) / 2)
+        return replace(self, covariance=self.covariance + ways.T @ ways / len(ways))
 
 
 def ranked_patterns(own: SampledPattern | None, cohort: SampledPattern | None) -> list[Pattern]:
