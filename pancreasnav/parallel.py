@@ -6,9 +6,12 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 from queue import Empty, SimpleQueue
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pancreasnav.errors import InputError
 
@@ -18,7 +21,7 @@ Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]
 """Told the stage's name, the steps done and the steps in all. It cancels the work by raising."""
 
-_THREAD_LIMITS = (
+THREAD_LIMITS = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
     "MKL_NUM_THREADS",
@@ -35,6 +38,17 @@ def no_progress(stage: str, done: int, total: int) -> None:
     """The `Progress` of a caller who is not watching."""
 
 
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """numpy and scipy each bring a pool of BLAS threads, and on our small matrices the two only fight.
+
+    Slicer lacks threadpoolctl, so its jobs are started with `THREAD_LIMITS` instead.
+    """
+    controller = _blas_controller()
+    with controller.limit(limits=1, user_api="blas") if controller else nullcontext():
+        yield
+
+
 def run_tasks(
     function: Callable[[Task], Result],
     tasks: Sequence[Task],
@@ -47,7 +61,8 @@ def run_tasks(
     if executor is None:
         results = []
         for task in tasks:
-            results.append(function(task))
+            with one_blas_thread():
+                results.append(function(task))
             progress(stage, len(results), len(tasks))
         return results
     futures: list[Future[Result]] = []
@@ -77,8 +92,8 @@ def local_workers(count: int | None = None) -> Iterator[Executor]:
         initializer=_follow_parent,
     )
     # BLAS reads its limit when a worker first imports numpy, which can precede any initializer.
-    earlier = {name: os.environ[name] for name in _THREAD_LIMITS if name in os.environ}
-    os.environ.update(dict.fromkeys(_THREAD_LIMITS, "1"))
+    earlier = {name: os.environ[name] for name in THREAD_LIMITS if name in os.environ}
+    os.environ.update(dict.fromkeys(THREAD_LIMITS, "1"))
     try:
         yield pool
     except BaseException:
@@ -87,7 +102,7 @@ def local_workers(count: int | None = None) -> Iterator[Executor]:
         raise
     finally:
         pool.shutdown(cancel_futures=True)
-        for name in _THREAD_LIMITS:
+        for name in THREAD_LIMITS:
             os.environ.pop(name, None)
         os.environ.update(earlier)
 
@@ -124,6 +139,12 @@ def cluster_workers(address: str) -> Iterator[Executor]:
             raise InputError(
                 f"The scheduler at {address} was lost. Restart it, and run this again."
             ) from error
+
+
+@cache
+def _blas_controller() -> Any:
+    import_module("scipy.linalg")  # the controller knows only the libraries that are already loaded
+    return import_module("threadpoolctl").ThreadpoolController() if find_spec("threadpoolctl") else None
 
 
 def _next_of(finished: SimpleQueue[Result]) -> Result:

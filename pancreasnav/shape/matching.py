@@ -5,6 +5,7 @@ import numpy as np
 from pancreasnav.errors import InputError
 from pancreasnav.geometry.rigid import pose
 from pancreasnav.geometry.surface import Surface
+from pancreasnav.parallel import one_blas_thread
 from pancreasnav.shape.checking import checked, checked_template, stitched
 from pancreasnav.shape.default.stages import match_default
 from pancreasnav.shape.published.constraints import Constraints, affine_start
@@ -17,6 +18,7 @@ _PUBLISHED = {"ldsm": ldsm, "lsm": lsm, "pwa": pwa, "lddmm": lddmm}
 METHODS = ("default", *_PUBLISHED)
 
 
+@one_blas_thread()
 def match(
     template: Surface, surface: Surface, method: str = "default", same_organ: bool | None = None
 ) -> Surface:

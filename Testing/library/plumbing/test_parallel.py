@@ -4,6 +4,7 @@ import time
 from concurrent.futures import BrokenExecutor
 
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import pancreasnav as pn
 from pancreasnav.parallel import cluster_workers, run_tasks
@@ -22,6 +23,16 @@ def test_workers_use_one_thread_each_and_leave_this_process_as_it_was(monkeypatc
     with pn.local_workers(1) as executor:
         assert run_tasks(os.getenv, ["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"], "", executor) == ["1", "1"]
     assert (os.getenv("OPENBLAS_NUM_THREADS"), os.getenv("OMP_NUM_THREADS")) == ("16", None)
+
+
+def test_work_in_this_process_uses_one_blas_thread_and_gives_the_rest_back():
+    def threads(_=None):
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    run_tasks(threads, [0], "loading")
+    with threadpool_limits(2, "blas"):
+        assert run_tasks(threads, [0], "counting") == [{1}]
+        assert threads() == {2}
 
 
 def test_cancelling_ends_busy_workers():

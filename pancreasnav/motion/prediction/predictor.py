@@ -23,7 +23,7 @@ from pancreasnav.motion.prediction.patterns import SampledPattern, cohort_patter
 from pancreasnav.motion.prediction.process import Pattern
 from pancreasnav.motion.prediction.result import Prediction
 from pancreasnav.motion.prediction.settings import PredictionSettings
-from pancreasnav.parallel import Progress, no_progress
+from pancreasnav.parallel import Progress, no_progress, one_blas_thread
 
 _USELESS_MM = 25.0  # beyond this the fit may as well have matched the wrong part of an organ
 
@@ -66,6 +66,7 @@ class Predictor:
         self._own: OwnBreathing | None = None
         self._cohort: SampledPattern | None = None
 
+    @one_blas_thread()
     def predict(
         self,
         daily: Anatomy,

@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from pancreasnav.errors import InputError
-from pancreasnav.parallel import local_workers
+from pancreasnav.parallel import THREAD_LIMITS, local_workers
 
 TASK_FILE, OUTCOME_FILE, MARK = "task.pickle", "outcome.pickle", "@pancreasnav "
 
 
 def main(folder: str) -> None:
     """The folder is private to the job, so that nobody else can have written its pickles."""
+    os.environ.update(dict.fromkeys(THREAD_LIMITS, "1"))  # before the task loads numpy
     # On Windows a thread that waits on the real standard input blocks libraries that touch it as they load.
     leash = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
