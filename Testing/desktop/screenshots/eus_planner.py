@@ -28,7 +28,7 @@ def plan(driver):
     panel = driver.open(PlanPanel)
     press(panel.run)
     stations = [view.station for view in driver.logic.stored.plan.views]
-    click_row(panel.ui.table, stations.index("bulb") if "bulb" in stations else 0)
+    click_row(panel.ui.table, stations.index("stomach"))
     settle(300)
     path = FOLDER / "eus-plan.png"  # the README's picture keeps all its colours
     assert slicer.util.mainWindow().grab().save(str(path))
