@@ -11,6 +11,7 @@ from pancreasnav.geometry import Mask
 from pancreasnav.geometry.rigid import pose, transform_points, turn_about
 from pancreasnav.geometry.voxels import union
 from pancreasnav.motion import PredictionSettings
+from pancreasnav.motion.prediction.estimate import Estimate
 from pancreasnav.phantom.breathing import moved
 
 COUCH = np.array([4.0, -6.3, 13.0])
@@ -161,3 +162,9 @@ def test_a_few_rings_of_one_tube_are_refused(planning, predictor, day):
         predictor.predict(
             day.contours.with_structures([Structure("duodenum", Mask(rings, mask.affine).cropped())])
         )
+
+
+def test_the_error_reaches_an_equally_good_reading_far_away():
+    nodes = np.zeros((4, 3))
+    tied = Estimate(nodes, 0.01 * np.eye(12), None).widened(np.array([nodes, nodes + np.array([30, 0, 0])]))
+    assert 30 < tied.p90_mm < 40

@@ -22,6 +22,7 @@ _ALONE_MM, _BESIDE_OTHERS_MM = 6.0, 2.0
 _DRAWS = 4000
 _ROUGHNESS_MM = 0.3  # of any contour, from its voxels
 _BORROWED_ERROR = 1.2
+_OTHER_READING_MM = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +55,10 @@ class Estimate:
     def widened(self, alternatives: np.ndarray) -> "Estimate":
         """With room for the nodes (k, n, 3) of other readings of the same evidence."""
         ways = (alternatives - self.positions).reshape(len(alternatives), -1)
-        return replace(self, covariance=self.covariance + ways.T @ ways / len(ways))
+        # A near one is mostly the same reading, not quite converged; the P90 must reach a far one.
+        far = np.linalg.norm(ways, axis=1) > _OTHER_READING_MM * np.sqrt(len(self.positions))
+        shares = np.where(far, 1.0, 0.5) / len(ways)
+        return replace(self, covariance=self.covariance + (shares * ways.T) @ ways)
 
 
 def ranked_patterns(own: SampledPattern | None, cohort: SampledPattern | None) -> list[Pattern]:

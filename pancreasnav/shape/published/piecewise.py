@@ -38,5 +38,5 @@ def _lattice_weights(points: np.ndarray) -> sparse.csr_array:
 def _lattice_bending() -> np.ndarray:
     """The sum of squared second differences along the lattice's three axes."""
     second = np.diff(np.eye(_NODES_AN_AXIS), 2, axis=0)
-    line = second.T @ second
+    line = sparse.coo_array(second.T @ second)
     return sparse.kronsum(sparse.kronsum(line, line), line).toarray()
