@@ -23,7 +23,7 @@ def run(options: argparse.Namespace) -> Outcome:
         with workers(options) as executor, terminal_progress() as progress:
             demo = demonstrate(executor=executor, progress=progress)
         _write(demo, staging)
-    gtv, fit, report = list(demo.predictions.values())[-1], demo.fit, options.out / "report.html"
+    gtv, fit, report = demo.best_informed, demo.fit, options.out / "report.html"
     assert gtv.agreement and fit.true_error
     text = (
         "On the phantom (simulated anatomy and motion):\n"
@@ -53,7 +53,7 @@ def _write(demo: "Demonstration", folder: Path) -> None:
     pn.io.write_frames([demo.clicks], inputs / "landmarks.csv")
 
     pn.write_model(demo.model, folder / "model.smdm")
-    write_prediction(list(demo.predictions.values())[-1], folder / "gtv.seg.nrrd", daily)
+    write_prediction(demo.best_informed, folder / "gtv.seg.nrrd", daily)
     write_plan(demo.plan, folder / "plan")
     pn.io.write_transform(demo.fit.pose, folder / "registration.tfm")
     demo_page(demo, ct, cbct).save(folder / "report.html")

@@ -32,6 +32,10 @@ class Demonstration:
     clicks: "eus.Frame"
     fit: "eus.Fit"
 
+    @property
+    def best_informed(self) -> "motion.Prediction":
+        return list(self.predictions.values())[-1]
+
 
 def demonstrate(
     seed: int = 0, executor: Executor | None = None, progress: Progress = no_progress

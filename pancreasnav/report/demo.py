@@ -38,7 +38,7 @@ def demo_page(demo: Demonstration, ct: Image, cbct: Image) -> Page:
             for label, gtv in demo.predictions.items()
         ],
     )
-    add_prediction(page, list(demo.predictions.values())[-1], demo.planning, demo.day.contours)
+    add_prediction(page, demo.best_informed, demo.planning, demo.day.contours)
 
     page.part("Endoscopic ultrasound: where to look, and where is the probe?")
     assert demo.fit.true_error is not None
@@ -65,7 +65,7 @@ def _phantom_figure(anatomy: Anatomy) -> Figure:
 
 
 def _scans_figure(demo: Demonstration, ct: Image, cbct: Image) -> Figure:
-    gtv = list(demo.predictions.values())[-1]
+    gtv = demo.best_informed
     planned = {"planned": (demo.planning["gtv"].surface, "#56b4e9")}
     today = {"predicted": (gtv.surface, "#e6308a"), "true": (demo.day.truth["gtv"].surface, "#f0e442")}
     figure = new_figure(9.5, 3.9)
