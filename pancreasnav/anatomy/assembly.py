@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pancreasnav.anatomy.collection import Anatomy
-from pancreasnav.anatomy.cuts import seen_field
+from pancreasnav.anatomy.cuts import Cut, seen_field
 from pancreasnav.anatomy.names import Naming, assign_roles, check_chosen, is_lesion
 from pancreasnav.anatomy.plausibility import AXES, check_plausible
 from pancreasnav.anatomy.structure import Structure
@@ -57,6 +57,7 @@ def assemble(
     corrections: Corrections | None = None,
     *,
     grid: Grid | None = None,
+    round_field: Cut | None = None,
     frame_of_reference: str | None = None,
     image_id: str | None = None,
     notes: Iterable[str] = (),
@@ -90,8 +91,11 @@ def assemble(
     grid = None if grid is None else grid.transformed(corrections.matrix)
     masks = [segment.shape for segment in present if isinstance(segment.shape, Mask)]
     seen = None if grid is None else seen_field(grid, masks)
+    round_field = round_field and round_field.transformed(corrections.matrix)
     structures = {
-        name: Structure(name, _join(name, members, present, naming), tuple(m.name for m in members), seen)
+        name: Structure(
+            name, _join(name, members, present, naming), tuple(m.name for m in members), seen, round_field
+        )
         for name, members in sorted(_by_role(present, naming).items())
     }
     remarks = [*notes, *([f"Empty, so left out: {', '.join(empty)}."] if empty else [])]

@@ -9,12 +9,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pancreasnav.geometry.rigid import unit
+from pancreasnav.anatomy.arcs import Circle, clipping_circle, imaged_circle
+from pancreasnav.geometry.rigid import transform_points, unit
 from pancreasnav.geometry.surface import Surface
-from pancreasnav.geometry.voxels import Grid, Mask
+from pancreasnav.geometry.voxels import Grid, Image, Mask
 
 _SIDES = (("left", "right"), ("back", "front"), ("bottom", "top"))
 _TAPER_BASELINES_MM = (4.0, 8.0)
+_DRAWN_SHORT_MM = 2.0  # how far inside the field a hand stops
+_LEAST_AT_EDGE_MM3 = 100.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +43,14 @@ class Cut:
             return -offsets @ self.direction
         return self.radius - np.linalg.norm(np.cross(offsets, self.direction), axis=-1)
 
+    def transformed(self, matrix: np.ndarray) -> "Cut":
+        scale = abs(float(np.linalg.det(matrix))) ** (1 / 3)
+        point, direction = transform_points(matrix, self.point), unit(matrix[:3, :3] @ self.direction)
+        return Cut(point, direction, self.voxel_mm * scale, self.radius and self.radius * scale)
 
-def find_cuts(mask: Mask, field: Grid | None) -> list[Cut]:
-    """The cuts of a cropped mask. `field` is what the scan saw; at its edge less evidence is needed."""
+
+def find_cuts(mask: Mask, field: Grid | None, round_field: Cut | None = None) -> list[Cut]:
+    """The cuts of a cropped mask. The two fields are what the scan saw; less evidence is needed there."""
     grid = mask.grid
     at_edge = np.zeros((3, 2), bool)
     if field is not None and (start := field.offset_of(grid)) is not None:
@@ -55,9 +63,14 @@ def find_cuts(mask: Mask, field: Grid | None) -> list[Cut]:
             if _is_cut(profile[::-sign] * grid.voxel_mm3 / thickness, thickness, edge):
                 face = grid.to_patient(np.eye(3)[axis] * (end + sign / 2))
                 cuts.append(Cut(face, sign * unit(normal), thickness))
-    if field is not None and (wall := _round_field_cut(mask, field)):
-        cuts.append(wall)
-    return cuts
+    wall = _round_field_cut(mask, field, round_field, cuts)
+    return [*cuts, wall] if wall else cuts
+
+
+def round_field_of(picture: Image) -> Cut | None:
+    """The cylinder that a scan saw, from an image of one slice."""
+    circle = imaged_circle(picture.values[:, :, 0], picture.grid.spacing[:2])
+    return circle and _cylinder(Circle(circle.centre, circle.radius - _DRAWN_SHORT_MM), picture.grid, 2)
 
 
 def seen_field(grid: Grid, masks: Sequence[Mask]) -> Grid:
@@ -102,26 +115,29 @@ def _missing_depth(areas: np.ndarray, thickness: float) -> float:
     return float(areas[0] / max(taper, 1e-9))
 
 
-def _round_field_cut(mask: Mask, field: Grid) -> Cut | None:
-    """A CBCT sees a cylinder round the middle of its slices."""
+def _round_field_cut(mask: Mask, field: Grid | None, known: Cut | None, planes: list[Cut]) -> Cut | None:
+    """A CBCT sees a cylinder. Unless its images showed where, the structure's own shape must."""
     grid = mask.grid
     axis = _slice_axis(grid)
-    direction = unit(grid.affine[:3, axis])
     columns = mask.voxels.sum(axis=axis, dtype=np.int32, keepdims=True)
-    offsets = grid.to_patient(np.argwhere(columns)) - field.centre
-    radii = np.linalg.norm(np.cross(offsets, direction), axis=1)
-    pixel_mm = float(np.delete(grid.spacing, axis).max())
-    shell_mm = max(2.0, 1.5 * pixel_mm)
-    shells = ((radii.max() - radii) / shell_mm).astype(int)
-    areas = np.bincount(shells, columns[columns > 0]) * grid.voxel_mm3 / shell_mm
-    if (
-        radii.max() < 60
-        or len(areas) < 4
-        or areas[0] < 400
-        or _missing_depth(areas, shell_mm) < 3 * shell_mm + 2
-    ):
+    shadow, volumes = grid.to_patient(np.argwhere(columns)), columns[columns > 0] * grid.voxel_mm3
+    if known and volumes @ (known.depth(shadow) < known.voxel_mm) > _LEAST_AT_EDGE_MM3:
+        return known
+    spacing = np.delete(grid.spacing, axis)
+    middle = np.delete(grid.to_index(field.centre), axis) * spacing if field else None
+    if not (circle := clipping_circle(columns.squeeze(axis) * grid.spacing[axis], spacing, middle)):
         return None
-    return Cut(field.centre, direction, pixel_mm, float(radii.max()))
+    wall = _cylinder(circle, grid, axis)
+    face = shadow[wall.depth(shadow) < wall.voxel_mm]
+    sides = [plane for plane in planes if abs(plane.direction @ wall.direction) < 0.5]
+    is_flat = any(np.mean(side.depth(face) < 2 * side.voxel_mm) > 0.8 for side in sides)
+    return None if is_flat else wall
+
+
+def _cylinder(circle: Circle, grid: Grid, axis: int) -> Cut:
+    spacing = np.delete(grid.spacing, axis)
+    centre = grid.to_patient(np.insert(circle.centre / spacing, axis, 0))
+    return Cut(centre, unit(grid.affine[:3, axis]), float(spacing.max()), circle.radius)
 
 
 def _slice_axis(grid: Grid) -> int:

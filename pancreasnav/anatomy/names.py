@@ -81,7 +81,7 @@ def assign_roles(
     """Map a file's names to structures. Unknown names and rivals for one role keep their own names.
 
     `chosen` overrides: several names given one role are joined, and None or "" leaves a name out.
-    `terms` holds each name's coded terminology in words, which speaks only for a name that says nothing.
+    `terms` holds each name's coded terminology in words, which speaks only for a name that says less.
     """
     roles: dict[str, str | None] = {}
     for given, wanted in (chosen or {}).items():
@@ -92,7 +92,8 @@ def assign_roles(
     for name in names:
         if name in roles:
             continue
-        spoken = terms.get(name, name) if terms and _says_nothing(name) else name
+        term = (terms or {}).get(name, name)
+        spoken = term if _says_less(name, term) else name
         if whole := role_of(spoken):
             candidates[whole].append(name)
         elif organ := _PARTS.get(_words(spoken)):
@@ -129,5 +130,7 @@ def _same(name: str, typed: str) -> bool:
     return name.casefold() == typed.casefold()
 
 
-def _says_nothing(name: str) -> bool:
-    return all(word.isdigit() or word in ("segment", "label", "roi", "structure") for word in _words(name))
+def _says_less(name: str, term: str) -> bool:
+    """`Segment_1` says nothing, and DICOM's labels often leave the side to the code: `Kidney`."""
+    blank = ("segment", "label", "roi", "structure", *_words(term))
+    return not role_of(name) and all(word.isdigit() or word in blank for word in _words(name))

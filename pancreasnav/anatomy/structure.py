@@ -19,15 +19,24 @@ _MESH_VOXELS = 100_000
 
 
 class Structure:
-    """`source` is the mask or the closed surface as it was given; `field` is the grid of its scan."""
+    """`source` is the mask or the closed surface as it was given.
+
+    `field` is the grid of its scan, and `round_field` the cylinder that the scan's images show.
+    """
 
     def __init__(
-        self, name: str, source: Mask | Surface, file_names: tuple[str, ...] = (), field: Grid | None = None
+        self,
+        name: str,
+        source: Mask | Surface,
+        file_names: tuple[str, ...] = (),
+        field: Grid | None = None,
+        round_field: Cut | None = None,
     ) -> None:
         self.name = name
         self.source = source
         self.file_names = file_names or (name,)
         self.field = field
+        self.round_field = round_field
 
     def __repr__(self) -> str:
         return f"Structure({self.name!r})"
@@ -87,7 +96,7 @@ class Structure:
     def cuts(self) -> list[Cut]:
         if self.kind == "point" or (isinstance(self.source, Surface) and not has_flat_end(self.source)):
             return []
-        return find_cuts(self.mask, self.field)
+        return find_cuts(self.mask, self.field, self.round_field)
 
     @property
     def truncated(self) -> bool:
@@ -101,7 +110,8 @@ class Structure:
 
     def transformed(self, matrix: np.ndarray) -> "Structure":
         field = None if self.field is None else self.field.transformed(matrix)
-        return Structure(self.name, self.source.transformed(matrix), self.file_names, field)
+        round_field = self.round_field and self.round_field.transformed(matrix)
+        return Structure(self.name, self.source.transformed(matrix), self.file_names, field, round_field)
 
     def mask_on(self, lattice: Grid) -> Mask:
         """Its voxels on this grid's lattice, cropped to the structure and never clipped to the grid."""

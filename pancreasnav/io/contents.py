@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from pancreasnav.anatomy import Anatomy, Corrections, Segment, assemble
 from pancreasnav.anatomy.assembly import name_segments
+from pancreasnav.anatomy.cuts import Cut
 from pancreasnav.anatomy.names import Naming
 from pancreasnav.geometry import Grid
 
@@ -16,6 +17,7 @@ class Contents:
     frame_of_reference: str | None = None
     image_id: str | None = None
     simulated: bool = False
+    round_field: Cut | None = None
 
     def assembled(self, corrections: Corrections, every_name_required: bool = True) -> Anatomy:
         frame = self.frame_of_reference
@@ -25,6 +27,7 @@ class Contents:
             self.segments,
             corrections,
             grid=self.grid,
+            round_field=self.round_field,
             frame_of_reference=frame,
             image_id=self.image_id,
             notes=self.notes,

@@ -110,7 +110,7 @@ def check_grid_size(path: object, shape: tuple[int, ...]) -> None:
         )
 
 
-def check_affine(path: Path, affine: np.ndarray) -> None:
+def check_affine(path: object, affine: np.ndarray) -> None:
     linear = affine[:3, :3]
     spacing = np.linalg.norm(linear, axis=0)
     if not np.isfinite(affine).all() or abs(np.linalg.det(linear)) <= 1e-3 * spacing.prod():

@@ -44,12 +44,15 @@ def test_a_cut_inside_a_larger_grid_is_found():
     assert off_the_ellipsoid(as_mesh.outline) < 2.5
 
 
-def test_the_round_field_of_a_cbct_is_a_cut():
-    grid = centred_grid((280, 280, 100), 2.0, centre=(-100, 0, 0))
-    in_field = np.linalg.norm(voxel_centres(grid)[..., :2] - (-100, 0), axis=-1) < 125
-    liver = Structure(
-        "liver", Mask(ellipsoid(grid, HALF_AXES).voxels & in_field, grid.affine).cropped(), field=grid
-    )
+@pytest.mark.parametrize(
+    ("axis", "radius", "grid_known"),
+    [((-100, 0), 125, True), ((-60, 50), 100, True), ((90, -90), 150, False)],
+)
+def test_the_round_field_of_a_cbct_is_a_cut_wherever_it_lies(axis, radius, grid_known):
+    grid = centred_grid((340, 280, 100), 2.0, centre=(-100, 0, 0))
+    in_field = np.linalg.norm(voxel_centres(grid)[..., :2] - axis, axis=-1) < radius
+    mask = Mask(ellipsoid(grid, HALF_AXES).voxels & in_field, grid.affine).cropped()
+    liver = Structure("liver", mask, field=grid if grid_known else None)
     assert liver.notes == ("is cut off at the edge of the round field",)
     assert off_the_ellipsoid(liver.outline) < 2.5
 
@@ -60,3 +63,9 @@ def test_a_shallow_cut_is_found_where_two_structures_end_together():
     masks = [Mask(ellipsoid(grid, HALF_AXES, (x, 0, 0)).voxels & below, grid.affine) for x in (-65, 65)]
     anatomy = assemble(map(Segment, ("one", "other"), masks), grid=grid)
     assert [part.notes for part in anatomy.values()] == [("is cut off at the top",)] * 2
+
+
+def test_a_flat_side_is_not_also_a_round_field():
+    grid = centred_grid(130, 1.5)
+    voxels = ellipsoid(grid, HALF_AXES).voxels & (voxel_centres(grid)[..., 0] < 45)
+    assert Structure("liver", Mask(voxels, grid.affine).cropped()).notes == ("is cut off at the right",)

@@ -3,7 +3,13 @@
 import numpy as np
 from pydicom import Dataset
 from pydicom.dataset import FileMetaDataset
-from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, RTStructureSetStorage, generate_uid
+from pydicom.uid import (
+    CTImageStorage,
+    EnhancedCTImageStorage,
+    ExplicitVRLittleEndian,
+    RTStructureSetStorage,
+    generate_uid,
+)
 
 from pancreasnav.io.files import LPS_TO_RAS
 
@@ -71,6 +77,29 @@ def write_series(folder, grid, slices=None, values=None, frame=None):
         save(dataset, folder / f"{dataset.SOPInstanceUID}.dcm")
         datasets.append(dataset)
     return datasets
+
+
+def write_enhanced(folder, grid, values, order):
+    """One multi-frame CT whose frames are the grid's slices in this order."""
+    slices = write_series(folder, grid, order, values)
+    for file in folder.iterdir():
+        file.unlink()
+    dataset = slices[0]
+    groups = {
+        "PixelMeasuresSequence": ("PixelSpacing", "SliceThickness"),
+        "PlaneOrientationSequence": ("ImageOrientationPatient",),
+        "PixelValueTransformationSequence": ("RescaleSlope", "RescaleIntercept"),
+    }
+    shared = {name: [item(**{key: dataset.pop(key).value for key in keys})] for name, keys in groups.items()}
+    dataset.SharedFunctionalGroupsSequence = [item(**shared)]
+    dataset.PerFrameFunctionalGroupsSequence = [
+        item(PlanePositionSequence=[item(ImagePositionPatient=each.pop("ImagePositionPatient").value)])
+        for each in slices
+    ]
+    dataset.PixelData = b"".join(each.PixelData for each in slices)
+    dataset.SOPClassUID, dataset.NumberOfFrames = EnhancedCTImageStorage, len(slices)
+    save(dataset, folder / "enhanced.dcm")
+    return dataset
 
 
 def write_rtstruct(path, rois, images=(), kind="CLOSED_PLANAR"):

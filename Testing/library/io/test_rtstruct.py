@@ -256,7 +256,7 @@ def test_an_export_onto_another_scan_is_refused(tmp_path):
     for anatomy, scan, cause in (
         (pn.read_anatomy(drawn), "other", "another frame of reference"),
         (pn.read_anatomy(drawn, flip="lr"), "own", "another frame of reference"),
-        (plain, "other", "does not lie within"),
+        (plain, "other", "neither the voxels nor the extent"),
         (Anatomy(plain.values()), "other", "crosses none"),
     ):
         with pytest.raises(pn.InputError, match=cause):
@@ -278,7 +278,7 @@ def test_a_series_may_count_its_one_frame_and_hold_a_localizer(tmp_path):
 
 def test_images_of_another_place_are_refused_though_their_voxels_line_up(tmp_path):
     write_series(tmp_path / "ct", GRID.block((100, 0, 0), GRID.shape))
-    with pytest.raises(pn.InputError, match="does not lie within"):
+    with pytest.raises(pn.InputError, match="neither the voxels nor the extent"):
         pn.io.write_anatomy(anatomy_of(gtv=ellipsoid(GRID)), tmp_path / "a.dcm", tmp_path / "ct")
 
 

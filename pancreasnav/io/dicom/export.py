@@ -63,14 +63,23 @@ def _check_same_scan(anatomy: Anatomy, scan: Scan) -> list[str]:
         if is_from_dicom(anatomy.image_id) and anonymous(anatomy.image_id) != anonymous(scan.series):
             raise InputError(f"The structures were drawn on another series than these images. {remedy}")
         return []
-    if anatomy.grid is not None and scan.imaged:
-        corners = scan.grid.to_index(anatomy.grid.corners)
-        overlapping = (corners.max(axis=0) >= 0).all() and (corners.min(axis=0) < scan.grid.shape).all()
-        if overlapping and scan.grid.shares_voxels(anatomy.grid):
-            return []
-        if (corners < -3).any() or (corners > np.add(scan.grid.shape, 2)).any():
-            raise InputError(f"The segmentation's grid does not lie within these images. {remedy}")
-    return ["Nothing confirms that the structures belong to these images. Check them in the planning system."]
+    if anatomy.grid is None or not scan.imaged:
+        return [
+            "Nothing confirms that the structures belong to these images. Check them in the planning system."
+        ]
+    corners = scan.grid.to_index(anatomy.grid.corners)
+    low, high, last = corners.min(axis=0), corners.max(axis=0), np.subtract(scan.grid.shape, 1)
+    if scan.grid.shares_voxels(anatomy.grid) and (high >= 0).all() and (low <= last).all():
+        return []
+    # Resampling keeps a scan's extent to within a voxel; a CBCT merely lies within its planning CT.
+    if (np.abs([low, high - last]) * scan.grid.spacing).max() <= max(
+        *scan.grid.spacing, *anatomy.grid.spacing
+    ):
+        return []
+    raise InputError(
+        f"The segmentation has neither the voxels nor the extent of these images, so it may be another "
+        f"scan's. {remedy} If it was cropped and resampled, put it back on their grid."
+    )
 
 
 def _contours(structure: Structure, scan: Scan) -> list[tuple[int, np.ndarray]]:
@@ -122,7 +131,7 @@ def _header(scan: Scan, simulated: bool) -> Dataset:
     for keyword in (*_ALWAYS_COPIED.split(), *filter(scan.header.get, _COPIED_IF_PRESENT.split())):
         setattr(dataset, keyword, str(scan.header.get(keyword) or ""))  # as text, to be encoded anew
     series = _item(SeriesInstanceUID=scan.series, ContourImageSequence=list(map(_image, scan.instances)))
-    study = _image((_STUDY_CLASS, dataset.StudyInstanceUID))
+    study = _image((_STUDY_CLASS, dataset.StudyInstanceUID, None))
     study.RTReferencedSeriesSequence = [series]
     frame = _item(FrameOfReferenceUID=scan.frame, RTReferencedStudySequence=[study])
     dataset.ReferencedFrameOfReferenceSequence = [frame]
@@ -150,7 +159,9 @@ def _add_roi(
             ContourSequence=[_contour(polygon, scan.slices.get(index)) for index, polygon in contours],
         )
     )
-    if scan.imaged and (planes := _source_planes(scan.grid)):
+    # Stated planes must hold every contour, and one without a contour is a gap (PS3.3 C.8.8.6.4).
+    complete = len(scan.slices) == scan.grid.shape[2] and all(index in scan.slices for index, _ in contours)
+    if scan.imaged and complete and (planes := _source_planes(scan.grid)):
         dataset.ROIContourSequence[-1].SourcePixelPlanesCharacteristicsSequence = [planes]
     dataset.RTROIObservationsSequence.append(
         _item(
@@ -195,7 +206,11 @@ def _decimals(values: Iterable[float]) -> list[str]:
 
 
 def _image(instance: Instance) -> Dataset:
-    return _item(ReferencedSOPClassUID=instance[0], ReferencedSOPInstanceUID=instance[1])
+    kind, uid, frame = instance
+    image = _item(ReferencedSOPClassUID=kind, ReferencedSOPInstanceUID=uid)
+    if frame:
+        image.ReferencedFrameNumber = frame
+    return image
 
 
 def _item(**elements: Any) -> Dataset:

@@ -11,7 +11,7 @@ from pancreasnav.geometry import Grid, Mask
 from pancreasnav.geometry.rigid import pose, unit
 from pancreasnav.io.contents import Contents
 from pancreasnav.io.dicom.contours import fill
-from pancreasnav.io.dicom.dataset import SAME_PLANE_MM, slice_step
+from pancreasnav.io.dicom.planes import SAME_PLANE_MM, slice_step
 from pancreasnav.io.dicom.rois import Roi, frame_uid, read_rois, series_uid, source_grid
 from pancreasnav.io.dicom.series import find_series
 from pancreasnav.io.files import check_grid_size
@@ -32,12 +32,14 @@ def read_rtstruct(dataset: Dataset, path: Path) -> Contents:
     if points := [roi.name for roi in rois if roi.others and not roi.polygons]:
         notes.append(f"Points or open lines, so left out: {', '.join(points)}.")
     if partly := [roi.name for roi in rois if roi.others and roi.polygons]:
-        notes.append(f"Skipped contours that are points or open lines in: {', '.join(partly)}.")
-    frame, series = frame_uid(dataset, rois, path), find_series(series_uid(dataset), path)
-    grid = series.grid if series else source_grid(dataset, path)
+        notes.append(f"Skipped contours of fewer than three points in: {', '.join(partly)}.")
+    frame = frame_uid(dataset, rois, path)
+    series = find_series(uid := series_uid(dataset, frame), path)
+    grid = series.grid if series else source_grid(dataset, frame, path)
     segments, grid = fill_rois([roi for roi in rois if roi.polygons or not roi.others], grid, path, notes)
     simulated = dataset.get("StructureSetDescription") == SIMULATED
-    return Contents(segments, grid, notes, anonymous(frame), anonymous(series_uid(dataset)), simulated)
+    round_field = series.round_field(segments) if series else None
+    return Contents(segments, grid, notes, anonymous(frame), anonymous(uid), simulated, round_field)
 
 
 def fill_rois(

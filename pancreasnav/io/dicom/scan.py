@@ -12,9 +12,9 @@ from pancreasnav.geometry import Grid
 from pancreasnav.io.dicom.dataset import parsing, read_dataset
 from pancreasnav.io.dicom.rois import (
     frame_uid,
+    listed_images,
     points_of,
     read_rois,
-    referenced_series,
     series_uid,
     source_grid,
 )
@@ -23,8 +23,8 @@ from pancreasnav.io.dicom.series import Series, dicom_files, find_series, series
 from pancreasnav.io.dicom.structures import find_structure_files, holds_structures
 from pancreasnav.io.identifiers import anonymous
 
-Instance = tuple[str, str]
-"""A SOP class UID and a SOP instance UID."""
+Instance = tuple[str, str, int | None]
+"""A SOP class UID, a SOP instance UID and, in a multi-frame image, the frame's number."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,30 +60,31 @@ def read_scan(paths: Sequence[Path], image_id: str | None = None) -> Scan:
 
 
 def _from_series(series: Series) -> Scan:
-    with parsing(series.slices[0].path):
+    with parsing(next(iter(series.slices.values())).path):
         header = series.header
-        instances = [(each.header.SOPClassUID, each.header.SOPInstanceUID) for each in series.slices]
-        indices = np.rint(series.grid.to_index(series.positions)[:, 2]).astype(int).tolist()
-        slices = dict(zip(indices, instances, strict=True))
-        return Scan(
-            header, header.FrameOfReferenceUID, header.SeriesInstanceUID, series.grid, slices, instances, True
-        )
+        slices = {
+            index: (each.header.SOPClassUID, each.header.SOPInstanceUID, each.frame)
+            for index, each in sorted(series.slices.items())
+        }
+        frame, uid = header.FrameOfReferenceUID, header.SeriesInstanceUID
+        return Scan(header, frame, uid, series.grid, slices, list(slices.values()), True)
 
 
 def _from_structures(path: Path) -> Scan:
     with parsing(path):
         dataset = read_dataset(path, pixels=False)
-        if series := find_series(uid := series_uid(dataset), path):
-            return _from_series(series)
         rois = (
             [roi for roi in read_rois(dataset, path) if roi.polygons]
             if dataset.Modality == "RTSTRUCT"
             else []
         )
-        if not (rois and uid and (frame := frame_uid(dataset, rois, path))):
+        frame = frame_uid(dataset, rois, path)
+        if series := find_series(uid := series_uid(dataset, frame), path):
+            return _from_series(series)
+        if not (rois and uid and frame):
             raise InputError(f"{path} does not describe its scan well enough. Give the scan's DICOM images.")
         planes = next(iter(own_planes(rois, path, []).values()))
-        grid = source_grid(dataset, path) or planes.window(
+        grid = source_grid(dataset, frame, path) or planes.window(
             np.vstack([p for roi in rois for p in roi.polygons])
         )
         slices = {
@@ -92,13 +93,16 @@ def _from_structures(path: Path) -> Scan:
             for contour in item.get("ContourSequence") or []
             if contour.get("ContourImageSequence") and len(points := points_of(contour)) > 2
         }
-        listed = [
-            _instance(image) for image in referenced_series(dataset)[0].get("ContourImageSequence") or []
-        ]
+        listed = map(_instance, listed_images(dataset, frame))
         return Scan(
             dataset, frame, uid, grid, slices, list(dict.fromkeys([*listed, *slices.values()])), False
         )
 
 
 def _instance(image: Dataset) -> Instance:
-    return image.ReferencedSOPClassUID, image.ReferencedSOPInstanceUID
+    frame = image.get("ReferencedFrameNumber")  # a list of several applies to no one slice
+    return (
+        image.ReferencedSOPClassUID,
+        image.ReferencedSOPInstanceUID,
+        frame if isinstance(frame, int) else None,
+    )

@@ -1,20 +1,22 @@
-"""A series of DICOM image slices."""
+"""A series of DICOM images: a file a slice, or an enhanced file of many frames."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
+from itertools import groupby, pairwise
 from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset
 
+from pancreasnav.anatomy import Segment
+from pancreasnav.anatomy.cuts import Cut, round_field_of
 from pancreasnav.errors import InputError
-from pancreasnav.geometry import Grid, Image
-from pancreasnav.io.dicom.dataset import SAME_PLANE_MM, parsing, plane_affine, read_start, slice_step
-from pancreasnav.io.files import check_affine, check_grid_size, entries_of, existing, is_dicom, reading
+from pancreasnav.geometry import Image, Mask
+from pancreasnav.io.dicom.dataset import parsing, read_dataset, read_start
+from pancreasnav.io.dicom.planes import frame_groups, frame_plane, group_item, stack_grid
+from pancreasnav.io.files import entries_of, existing, is_dicom, reading
 
 _MOST_FILES = 20_000
 _MOST_NEIGHBOURS = 200
@@ -23,64 +25,68 @@ _SAMPLED_FILES = 3
 
 @dataclass(frozen=True, eq=False)
 class Slice:
+    """`frame` counts from 1, and is None in a classic image."""
+
     path: Path
     header: Dataset
+    plane: np.ndarray
+    frame: int | None
 
 
 class Series:
-    """Parallel slices of one size, in order along their normal."""
+    """Parallel slices of one size, by their index in `grid`, which has gaps if they are unevenly spaced."""
 
     def __init__(self, slices: Sequence[Slice]) -> None:
-        self.folder = slices[0].path.parent
+        folder = slices[0].path.parent
         with parsing(slices[0].path):
-            distinct = list({each.header.SOPInstanceUID: each for each in slices}.values())
-            planes = np.array([_affine(each.header) for each in distinct])
+            distinct = list({(each.header.SOPInstanceUID, each.frame): each for each in slices}.values())
             sizes = {(each.header.Columns, each.header.Rows) for each in distinct}
-        check_affine(slices[0].path, planes[0])
-        if len(sizes) > 1 or not np.allclose(planes[:, :3, :3], planes[0, :3, :3], atol=1e-3):
-            raise InputError(
-                f"The slices in {self.folder} differ in size or direction. Give one scan's only."
-            )
-        heights = planes[:, :3, 3] @ planes[0, :3, 2]
-        order = np.argsort(heights)
-        if (np.diff(heights[order]) <= SAME_PLANE_MM).any():
-            raise InputError(f"Several slices in {self.folder} lie at one position. Give one phase only.")
-        self.slices = [distinct[index] for index in order]
-        self.size, self._planes, self._heights = sizes.pop(), planes[order], heights[order]
-
-    @property
-    def header(self) -> Dataset:
-        return self.slices[0].header
-
-    @property
-    def positions(self) -> np.ndarray:
-        """Each slice's first pixel, in RAS."""
-        return self._planes[:, :3, 3]
-
-    @cached_property
-    def grid(self) -> Grid:
-        """It has a slice wherever the series has one, and is skewed if the gantry was tilted."""
-        affine, length = self._planes[0].copy(), float(np.ptp(self._heights))
-        step = slice_step(self._heights, self.folder) or float(self.header.get("SliceThickness") or 1)
-        steps = round(length / step)
-        affine[:3, 2] = (self.positions[-1] - self.positions[0]) / steps if steps else affine[:3, 2] * step
-        check_grid_size(self.folder, (*self.size, steps + 1))
-        return Grid((*self.size, steps + 1), affine)
+            if len(sizes) > 1:
+                raise InputError(f"The slices in {folder} differ in size. Give one scan's only.")
+            self.header = distinct[0].header
+            measures = group_item(self.header, frame_groups(self.header)[0], "PixelMeasuresSequence")
+            planes = np.array([each.plane for each in distinct])
+            self.grid, indices = stack_grid(planes, sizes.pop(), measures.get("SliceThickness"), folder)
+        self.slices = dict(zip(indices.tolist(), distinct, strict=True))
+        if len(self.slices) < len(distinct):
+            raise InputError(f"Several slices in {folder} lie at one position. Give one phase only.")
 
     def image(self) -> Image:
         """Gaps between unevenly spaced slices are filled by linear interpolation."""
-        import SimpleITK as sitk
-
         values = np.empty(self.grid.shape, np.float32, order="F")
-        indices = np.rint(self.grid.to_index(self.positions)[:, 2]).astype(int)
-        for index, each in zip(indices, self.slices, strict=True):
-            with reading(each.path, "a DICOM image"):
-                picture = sitk.ReadImage(str(each.path), imageIO="GDCMImageIO")
-                values[:, :, index] = sitk.GetArrayViewFromImage(picture).reshape(self.size[::-1]).T
-        for below, above in pairwise(indices):
+        for index, pixels in self._pixels(self.slices):
+            values[:, :, index] = pixels
+        for below, above in pairwise(sorted(self.slices)):
             between = np.linspace(values[:, :, below], values[:, :, above], above - below + 1, axis=2)
             values[:, :, below + 1 : above] = between[:, :, 1:-1]
         return Image(values, self.grid.affine)
+
+    def round_field(self, segments: Sequence[Segment]) -> Cut | None:
+        """The widest that three slices through these structures show, since a cone narrows at its ends."""
+        masks = [each.shape for each in segments if isinstance(each.shape, Mask) and each.shape.voxels.size]
+        if not masks:
+            return None
+        heights = self.grid.to_index(np.array([mask.grid.centre for mask in masks]))[:, 2]
+        chosen = {
+            min(self.slices, key=lambda index: abs(index - at)) for at in np.percentile(heights, (10, 50, 90))
+        }
+        with suppress(InputError):  # the images were not asked for, so their faults do not count
+            pictures = [
+                Image(pixels[..., None], self.slices[index].plane) for index, pixels in self._pixels(chosen)
+            ]
+            return max(
+                filter(None, map(round_field_of, pictures)), key=lambda cut: cut.radius or 0, default=None
+            )
+        return None
+
+    def _pixels(self, indices: Iterable[int]) -> Iterator[tuple[int, np.ndarray]]:
+        import SimpleITK as sitk
+
+        for path, group in groupby(indices, lambda index: self.slices[index].path):
+            with reading(path, "a DICOM image"):
+                frames = sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))
+                for index in group:
+                    yield index, frames[(self.slices[index].frame or 1) - 1].reshape(self.grid.shape[1::-1]).T
 
 
 def dicom_files(paths: Iterable[Path]) -> list[Path]:
@@ -96,8 +102,8 @@ def series_in(files: Iterable[Path], skip_damaged: bool = False) -> dict[str, li
     found = defaultdict(list)
     for file in files:
         with suppress(*[InputError] * skip_damaged):
-            if _is_slice(header := read_start(file)):
-                found[str(header.SeriesInstanceUID)].append(Slice(file, header))
+            for each in _slices_in(file):
+                found[str(each.header.SeriesInstanceUID)].append(each)
     return found
 
 
@@ -136,15 +142,18 @@ def _folders_in(folder: Path) -> list[Path]:
     return []
 
 
-def _is_slice(header: Dataset) -> bool:
-    needed = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "SeriesInstanceUID")
-    return (
-        all(key in header for key in needed)
-        and (header.get("NumberOfFrames") or 1) == 1
-        and "LOCALIZER" not in (header.get("ImageType") or ())
-        and header.get("Modality") != "RTDOSE"
-    )
-
-
-def _affine(header: Dataset) -> np.ndarray:
-    return plane_affine(header.ImageOrientationPatient, header.PixelSpacing, header.ImagePositionPatient)
+def _slices_in(path: Path) -> list[Slice]:
+    header = read_start(path)
+    with parsing(path):
+        is_scan = header.get("Modality") not in ("RTDOSE", "SEG") and "SeriesInstanceUID" in header
+        if not is_scan or "LOCALIZER" in (header.get("ImageType") or ()):
+            return []
+        count = header.get("NumberOfFrames") or 1
+        if enhanced := "NumberOfFrames" in header and "ImagePositionPatient" not in header:
+            header = read_dataset(path, pixels=False)
+        planes = [frame_plane(header, groups) for groups in frame_groups(header)]
+    return [
+        Slice(path, header, plane, frame if enhanced else None)
+        for frame, plane in enumerate(planes, start=1)
+        if plane is not None and len(planes) == count
+    ]

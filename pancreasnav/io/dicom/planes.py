@@ -1,0 +1,97 @@
+"""Where DICOM's slices and frames lie, and the grid that holds a stack of them."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydicom import Dataset
+
+from pancreasnav.errors import InputError
+from pancreasnav.geometry import Grid
+from pancreasnav.geometry.rigid import pose, unit
+from pancreasnav.io.files import LPS_TO_RAS, check_affine, check_grid_size
+
+SAME_PLANE_MM = 0.1
+
+_THINNEST_SLICE_MM = 0.2
+_PLANE_GROUPS = ("PlaneOrientationSequence", "PixelMeasuresSequence", "PlanePositionSequence")
+
+
+def frame_groups(dataset: Dataset) -> list[Dataset]:
+    """Each frame's own functional groups. A lone frame's may all be shared (PS3.3 C.7.6.16)."""
+    return list(dataset.get("PerFrameFunctionalGroupsSequence") or [Dataset()])
+
+
+def group_item(dataset: Dataset, groups: Dataset, keyword: str) -> Dataset:
+    """The frame's own group, or else the shared one; a classic image has the same attributes at its top."""
+    shared = (dataset.get("SharedFunctionalGroupsSequence") or [Dataset()])[0]
+    return (groups.get(keyword) or shared.get(keyword) or [dataset])[0]
+
+
+def frame_plane(dataset: Dataset, groups: Dataset) -> np.ndarray | None:
+    """None for a frame that is not placed in the patient."""
+    orientation, measures, position = (group_item(dataset, groups, keyword) for keyword in _PLANE_GROUPS)
+    stated = (
+        orientation.get("ImageOrientationPatient"),
+        measures.get("PixelSpacing"),
+        position.get("ImagePositionPatient"),
+    )
+    return plane_affine(*stated) if all(stated) else None
+
+
+def stack_grid(
+    planes: np.ndarray,
+    size: tuple[int, int],
+    thickness: float | None,
+    source: object,
+    step: float | None = None,
+) -> tuple[Grid, np.ndarray]:
+    """The grid that has a slice at each of these planes, and each one's index. A tilted gantry skews it.
+
+    A stated `step` is kept if it fits, since a SEG leaves out its empty slices.
+    """
+    remedy = "Give one scan's slices only."
+    check_affine(source, planes[0])
+    if not np.allclose(planes[:, :3, :3], planes[0, :3, :3], atol=1e-3):
+        raise InputError(f"The slices of {source} differ in spacing or direction. {remedy}")
+    heights = planes[:, :3, 3] @ planes[0, :3, 2]
+    step = slice_step(heights, source, step) or float(thickness or 1)
+    indices = np.rint((heights - heights.min()) / step).astype(int)
+    affine = planes[heights.argmin()].copy()
+    reach = planes[heights.argmax(), :3, 3] - affine[:3, 3]
+    affine[:3, 2] = reach / indices.max() if indices.max() else affine[:3, 2] * step
+    grid = Grid((*size, int(indices.max()) + 1), affine)
+    check_grid_size(source, grid.shape)
+    if np.abs(grid.to_index(planes[:, :3, 3])[:, :2]).max() > 0.5:
+        raise InputError(f"The slices of {source} are shifted against each other. {remedy}")
+    return grid, indices
+
+
+def plane_affine(orientation: ArrayLike, pixel_spacing: ArrayLike, position: ArrayLike) -> np.ndarray:
+    """From (column, row, millimetres along the normal) to RAS. DICOM gives the rows' spacing first."""
+    along_row, down_column = np.asarray(orientation, dtype=float).reshape(2, 3)
+    between_rows, between_columns = np.asarray(pixel_spacing, dtype=float)
+    axes = [along_row * between_columns, down_column * between_rows, unit(np.cross(along_row, down_column))]
+    return LPS_TO_RAS @ pose(np.column_stack(axes), np.asarray(position, dtype=float))
+
+
+def _distinct_heights(heights: np.ndarray) -> np.ndarray:
+    ordered = np.sort(heights)
+    return ordered[np.diff(ordered, prepend=-np.inf) > SAME_PLANE_MM]
+
+
+def slice_step(heights: np.ndarray, source: object, stated: float | None = None) -> float | None:
+    """The widest even spacing that has a slice at each of these heights; None for a single plane.
+
+    Unevenly spaced planes so keep their own positions, and the slices between them count as skipped.
+    """
+    heights = _distinct_heights(heights)
+    if len(heights) < 2:
+        return stated
+    gaps, offsets = np.diff(heights), heights - heights[0]
+    finer = gaps.min() / np.arange(1, int(gaps.min() / _THINNEST_SLICE_MM) + 2)
+    usual = gaps[gaps < 1.5 * gaps.min()].mean()  # positions may have been rounded to a tenth
+    for guess in [*([stated] if stated else []), usual, *finer]:
+        counts = np.concatenate([[0], np.cumsum(np.rint(gaps / guess))])
+        step = offsets[-1] / max(counts[-1], 1)
+        if abs(step / guess - 1) < 0.1 and np.abs(offsets - counts * step).max() <= SAME_PLANE_MM * 1.001:
+            return float(step)
+    raise InputError(f"The slices of {source} lie at no usable spacing. Export it again.")
