@@ -1,13 +1,17 @@
 """A folder with one mask or mesh for each structure."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from pancreasnav.anatomy import Segment
 from pancreasnav.anatomy.names import role_of
 from pancreasnav.errors import InputError
+from pancreasnav.geometry import Grid
 from pancreasnav.io.contents import Contents
 from pancreasnav.io.files import LPS_TO_RAS, MOST_STRUCTURES
 from pancreasnav.io.voxels.labelmap import UnnamedLabelsError, read_voxel_file, structure_name
@@ -17,6 +21,7 @@ from pancreasnav.io.voxels.runs import NotLabelsError
 MESH_SUFFIXES = (".vtk", ".vtp", ".stl", ".ply", ".obj")
 
 _THREADS = 4  # nearly all the time goes on decompression, which frees the interpreter
+_CLEARLY_NEARER_MM = 100.0
 _RIGHT_OF = (("kidney_right", "kidney_left"), ("liver", "spleen"), ("liver", "stomach"))
 
 
@@ -40,10 +45,11 @@ def read_structure_files(
             raise maps[0]
         return maps[0]
 
-    meshes = read_meshes(mesh_files)
+    _check_same_place(folder, masks)
     segments = [contents.segments[0] for contents in masks]
-    masked = {role_of(segment.name) or segment.name for segment in segments}
-    segments += [mesh for mesh in meshes.segments if (role_of(mesh.name) or mesh.name) not in masked]
+    masked = {_key(segment.name) for segment in segments}
+    meshes = read_meshes([file for file in mesh_files if _key(structure_name(file)) not in masked], segments)
+    segments += meshes.segments
     notes = list(dict.fromkeys(note for contents in (*masks, meshes) for note in contents.notes))
     if others := len(voxel_files) - len(masks):
         notes.append(
@@ -55,26 +61,61 @@ def read_structure_files(
     return Contents(segments, grids[0] if shared else None, notes, simulated=simulated)
 
 
-def read_meshes(files: list[Path]) -> Contents:
-    """Files that state no coordinate system are LPS, unless their organs' sides show them to be RAS."""
+def read_meshes(files: list[Path], masks: Sequence[Segment] = ()) -> Contents:
+    """`masks` are the scan's other structures, among which a mesh that states no system must be placed."""
     if not files:
         return Contents([])
     from pancreasnav.io.mesh import open_mesh
 
-    meshes = [open_mesh(file) for file in files]
-    segments = [Segment(structure_name(file), mesh.surface) for file, mesh in zip(files, meshes, strict=True)]
-    unstated = [index for index, mesh in enumerate(meshes) if not mesh.system_stated]
-    if not unstated:
-        return Contents(segments)
-    rightwards = {role_of(segments[index].name): segments[index].shape.centroid[0] for index in unstated}
-    swapped = [rightwards[a] < rightwards[b] for a, b in _RIGHT_OF if a in rightwards and b in rightwards]
-    if swapped and all(swapped):
-        for index in unstated:
-            segments[index] = replace(segments[index], shape=segments[index].shape.transformed(LPS_TO_RAS))
-        taken = "RAS, since as LPS the right-hand organs would lie on the left"
-    else:
-        taken = "LPS, as Slicer takes them"
-    return Contents(segments, notes=[f"Meshes that state no coordinate system were taken as {taken}."])
+    meshes = {Segment(structure_name(file), (mesh := open_mesh(file)).surface): mesh for file in files}
+    stated = [segment for segment, mesh in meshes.items() if mesh.system_stated]
+    if not (unstated := [segment for segment in meshes if segment not in stated]):
+        return Contents(stated)
+    system, why = _system_of(unstated, [*masks, *stated])
+    if system == "RAS":
+        unstated = [replace(each, shape=each.shape.transformed(LPS_TO_RAS)) for each in unstated]
+    return Contents(
+        stated + unstated, notes=[f"Meshes that state no coordinate system were taken as {system}, {why}."]
+    )
+
+
+def _system_of(unstated: list[Segment], placed: list[Segment]) -> tuple[str, str]:
+    """`unstated` were read as LPS. Alone, a wrong guess only turns the patient round."""
+    rightwards = {role_of(segment.name): segment.shape.centroid[0] for segment in unstated}
+    swapped = {rightwards[a] < rightwards[b] for a, b in _RIGHT_OF if a in rightwards and b in rightwards}
+    if len(swapped) == 1:
+        return "RAS" if swapped.pop() else "LPS", "which puts the right-hand organs on the right"
+    others = [each.shape.centroid for each in placed if each.shape.volume]
+    if not others:
+        return "LPS", "as Slicer takes them"
+    centre = np.mean([segment.shape.centroid for segment in unstated], axis=0)
+    as_lps, as_ras = np.linalg.norm([centre, centre * (-1, -1, 1)] - np.mean(others, axis=0), axis=1)
+    if abs(as_lps - as_ras) < _CLEARLY_NEARER_MM:
+        raise InputError(
+            f"The mesh of {', '.join(each.name for each in unstated)} does not say whether it is LPS or "
+            "RAS, and either could fit the other structures. Check it in Slicer, and save it from there."
+        )
+    return "RAS" if as_ras < as_lps else "LPS", "which puts them among the other structures"
+
+
+def _check_same_place(folder: Path, masks: list[Contents]) -> None:
+    """Masks of one size that lie apart on other lattices are not crops: one has lost its header."""
+    first: dict[tuple[int, ...], tuple[str, Grid]] = {}
+    for contents in masks:
+        if (grid := contents.grid) and contents.segments[0].shape.volume:
+            name, other = first.setdefault(grid.shape, (contents.segments[0].name, grid))
+            apart = np.linalg.norm(
+                np.sort(grid.corners, axis=0) - np.sort(other.corners, axis=0), axis=1
+            ).max()
+            if apart > grid.spacing.max() and not other.shares_voxels(grid):
+                raise InputError(
+                    f"In {folder}, the masks {name} and {contents.segments[0].name} have the same size, but "
+                    f"their headers put them up to {apart:.0f} mm apart. Save each with its image's header."
+                )
+
+
+def _key(name: str) -> str:
+    return role_of(name) or name
 
 
 def _read_or_pass_over(file: Path, table: LabelTable | None) -> Contents | InputError:

@@ -33,6 +33,7 @@ _FORMATS = {  # VTK's module, reader and writer
 _MOST_BYTES = 512 * 2**20
 _MOST_ELEMENTS = 10_000_000
 _COUNTS = re.compile(rb'(?:^POINTS |^element \w+ |NumberOf(?:Points|Polys|Strips)=")(\d+)', re.MULTILINE)
+_UNIT = re.compile(rb"(?i)where 1 unit = *(\d+\.?\d*) mm")  # in an OBJ file from Mimics
 _STATEMENT = "PancreasNav output. SPACE=LPS"
 
 
@@ -67,6 +68,8 @@ def open_mesh(path: Path) -> MeshFile:
             reader.Update()
         polydata = reader.GetOutput()
         surface = closed(from_polydata(run_filter(vtkTriangleFilter(), polydata)), path)
+    if unit := _UNIT.search(start):
+        surface = surface.with_vertices(surface.vertices * (float(unit[1]) or 1))
     stated = polydata.GetFieldData().GetAbstractArray("SPACE")
     in_header = re.search(rb"SPACE=(RAS|LPS)", start)
     system = stated.GetValue(0) if stated else in_header and in_header[1].decode()

@@ -4,7 +4,6 @@ import re
 import nibabel
 import numpy as np
 import pytest
-import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -289,13 +288,26 @@ def test_an_nrrd_file_without_the_patient_s_axes_is_refused(tmp_path, fields, li
             read()
 
 
-@pytest.mark.parametrize("code", [1, 2])
-def test_the_sform_wins_and_a_note_says_when_itk_differs(tmp_path, code):
-    image = nibabel.Nifti1Image(label_map(), None)
-    image.set_qform(pose(translation=(0, 0, 30)) @ GRID.affine, 1)
-    image.set_sform(GRID.affine, code)
-    nibabel.save(image, tmp_path / "a.nii")
-    anatomy = pn.read_anatomy(tmp_path / "a.nii", NAMES)
-    assert_is_label_map(anatomy)
-    itk_differs = sitk.ReadImage(tmp_path / "a.nii").GetOrigin()[2] != GRID.affine[2, 3]
-    assert any("by its qform" in note for note in anatomy.notes) == itk_differs
+def test_a_dataset_description_that_lacks_a_value_is_not_trusted_unasked(tmp_path):
+    (tmp_path / "dataset.json").write_text(json.dumps({"labels": {"background": 0, "spleen": 1}}))
+    path = save_nifti(tmp_path / "a.nii.gz", label_map())
+    with pytest.raises(pn.InputError, match=r"no name for the values 2.*--labels"):
+        pn.read_anatomy(path)
+    assert list(pn.read_anatomy(path, tmp_path / "dataset.json")) == ["label_2", "spleen"]
+
+
+def test_segments_without_label_values_cannot_share_a_layer(tmp_path):
+    fields = segment_fields({"Name": "stomach"}, {"Name": "gtv"})
+    layers = np.stack([label_map() == value for value in NAMES])
+    assert_is_label_map(pn.read_anatomy(save_itk(tmp_path / "a.seg.nrrd", layers, fields=fields)))
+    with pytest.raises(pn.InputError, match="no label value"):
+        pn.read_anatomy(save_itk(tmp_path / "a.seg.nrrd", label_map(), fields=fields))
+
+
+def test_a_mask_that_lost_its_header_is_refused_but_a_crop_is_not(tmp_path):
+    save_nifti(tmp_path / "stomach.nii.gz", label_map() == 1)
+    save_nifti(tmp_path / "gtv.nii.gz", (label_map() == 2)[4:], GRID.block((4, 0, 0), (1, 1, 1)).affine)
+    assert_is_label_map(pn.read_anatomy(tmp_path))
+    save_nifti(tmp_path / "gtv.nii.gz", label_map() == 2, np.eye(4))
+    with pytest.raises(pn.InputError, match="gtv and stomach have the same size"):
+        pn.read_anatomy(tmp_path)

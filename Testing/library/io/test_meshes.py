@@ -8,7 +8,8 @@ from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 import pancreasnav as pn
 from pancreasnav.geometry import Surface
 from pancreasnav.geometry.polydata import to_polydata
-from Testing.library.io.files import CENTRE, GRID, LPS, anatomy_of, ellipsoid
+from pancreasnav.geometry.rigid import pose
+from Testing.library.io.files import CENTRE, GRID, LPS, anatomy_of, ellipsoid, save_nifti
 
 
 @pytest.fixture(scope="module")
@@ -89,3 +90,24 @@ def test_organs_sides_show_a_system_that_is_not_stated(tmp_path, ball, matrix):
     anatomy = pn.read_anatomy(tmp_path, trust_geometry=True)
     assert anatomy["kidney_right"].centroid == pytest.approx((70, 40, 0), abs=0.1)
     assert "state no coordinate system" in anatomy.notes[0]
+
+
+@pytest.mark.parametrize("matrix", [np.eye(4), LPS])
+def test_a_mesh_of_no_stated_system_is_placed_among_masks_or_refused(tmp_path, ball, matrix):
+    def read_at(centre):
+        move = pose(translation=centre - CENTRE)
+        save_nifti(tmp_path / "stomach.nii", ellipsoid(GRID), move @ GRID.affine)
+        save_stl(ball.transformed(matrix @ move), tmp_path / "gtv.stl")
+        return pn.read_anatomy(tmp_path)
+
+    assert read_at((10, 150, 0))["gtv"].centroid == pytest.approx((10, 150, 0), abs=0.1)
+    with pytest.raises(pn.InputError, match="LPS or RAS"):
+        read_at((10, 20, 0))
+
+
+def test_an_obj_file_s_stated_unit_is_obeyed(tmp_path, ball):
+    lines = ["# SPACE=RAS", "# vertex coordinates are measured in units, where 1 unit = 1000.000000 mm"]
+    lines += [f"v {x} {y} {z}" for x, y, z in ball.vertices / 1000]
+    lines += [f"f {a} {b} {c}" for a, b, c in ball.triangles + 1]
+    (tmp_path / "a.obj").write_text("\n".join([*lines, ""]))
+    assert pn.io.read_mesh(tmp_path / "a.obj").centroid == pytest.approx(CENTRE, abs=0.1)

@@ -15,10 +15,12 @@ from pancreasnav.geometry import Grid
 from pancreasnav.geometry.rigid import pose
 from pancreasnav.io.files import LPS_TO_RAS, check_affine, check_grid_size, reading
 from pancreasnav.io.integrity import check_metaimage_header, check_voxels, header_of
+from pancreasnav.io.voxels.units import in_millimetres
 
 SUFFIXES = (".nrrd", ".seg.nrrd", ".nhdr", ".seg.nhdr", ".mha", ".mhd")
 
 _MOST_VOXEL_BYTES = 4 * 2**30
+_UNIT = re.compile(rb'(?im)^(?:space ?units: *"|DistanceUnits *= *)(\w+)')  # which ITK does not apply
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,7 @@ class ItkFile:
     grid: Grid
     fields: dict[str, str]
     reader: Any
+    notes: list[str]
 
     def layers(self) -> np.ndarray:
         """The voxels, indexed [layer, i, j, k]."""
@@ -86,9 +89,15 @@ def open_itk(path: Path) -> ItkFile:
     affine = LPS_TO_RAS @ pose(steps[:3, :3], reader.GetOrigin()[:3])
     check_affine(path, affine)
     fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    with reading(path, _kind(path)):
+        header = header_of(path)
     if _kind(path) == "NRRD" and "Segmentation_Extent" not in fields:  # Slicer's first format names no space
-        _check_patient_space(path, fields)
-    return ItkFile(path, Grid(reader.GetSize()[:3], affine), fields, reader)
+        _check_patient_space(path, header, fields)
+    notes: list[str] = []
+    unit = found[1].decode().lower() if (found := _UNIT.search(header)) else "mm"
+    return ItkFile(
+        path, in_millimetres(Grid(reader.GetSize()[:3], affine), unit, notes), fields, reader, notes
+    )
 
 
 def write_itk(
@@ -110,10 +119,9 @@ def write_itk(
         raise OSError(errno.EIO, str(error).strip().splitlines()[-1], path) from error
 
 
-def _check_patient_space(path: Path, fields: Mapping[str, str]) -> None:
+def _check_patient_space(path: Path, header: bytes, fields: Mapping[str, str]) -> None:
     """ITK turns each anatomical space into LPS, but takes any other for LPS, and missing axes for 1 mm."""
-    with reading(path, "NRRD"):
-        has_axes = re.search(rb"(?im)^space ?directions:", header_of(path))
+    has_axes = re.search(rb"(?im)^space ?directions:", header)
     if fields.get("NRRD_space") != "left-posterior-superior" or not has_axes:
         raise InputError(
             f"{path} gives no axes in a patient space, so left cannot be told from right. Save it again with "

@@ -46,7 +46,7 @@ def read_voxel_file(path: Path, table: LabelTable | None, among_masks: bool = Fa
                 ".seg.nrrd, or as one file a structure."
             )
         runs, own_names = runs_of(layers[0], file.grid.affine, path), {}
-        contents = Contents([], runs.grid)
+        contents = Contents([], runs.grid, file.notes)
 
     name = structure_name(path)
     if table and own_names:
@@ -84,8 +84,14 @@ def _table_beside(path: Path, beside: Path | None, runs: Runs, notes: list[str])
             "Name them with --labels (labels=): a dataset.json, a Slicer colour table, an ITK-SNAP label "
             "file, or a CSV with lines such as 1,liver."
         )
+    table = read_labels(beside) or {}
+    if unnamed := sorted(set(runs.values).difference(*table.values())):
+        raise UnnamedLabelsError(
+            f"{beside} has no name for the values {', '.join(map(str, unnamed))} of {path.name}, so it "
+            "may be another segmentation's. Give the right names, or this same file, with --labels (labels=)."
+        )
     notes.append(f"The label names come from the {beside.suffix} file that lies with it.")
-    return read_labels(beside) or {}
+    return table
 
 
 def _named(runs: Runs, table: LabelTable, notes: list[str]) -> list[Segment]:

@@ -18,6 +18,7 @@ from pancreasnav.geometry import Grid, Image
 from pancreasnav.geometry.rigid import pose
 from pancreasnav.io.files import MOST_TEXT_BYTES, check_affine, check_grid_size, reading
 from pancreasnav.io.voxels.runs import SLAB_BYTES, Runs, find_runs
+from pancreasnav.io.voxels.units import in_millimetres
 
 SUFFIXES = (".nii", ".nii.gz")
 
@@ -54,10 +55,10 @@ _TYPES = {
     1024: "i8",
     1280: "u8",
 }
-_UNITS = {1: ("metres", 1000.0), 3: ("microns", 0.001)}
-_FIELD_OF_VIEW_MM = (10.0, 3000.0)
+_UNITS = {1: "m", 3: "um"}
 _CARET_EXTENSION = 30
 _SCANNER_SPACE = 1
+_ROUNDING = 0.002  # of the grid's diagonal: a quaternion of floats blurs a half turn by 0.001 radians
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +110,8 @@ def open_nifti(path: Path) -> Nifti:
             raise ValueError("its voxels start too late")
         names = _label_table(_exactly(file, offset - file.tell()), order)
         notes: list[str] = []
-        grid = _in_millimetres(_grid(path, header, tuple(sizes[:3]), notes), header, notes)
+        grid = _grid(path, header, tuple(sizes[:3]), notes)
+        grid = in_millimetres(grid, _UNITS.get(header["xyzt_units"] & 7, "mm"), notes)
         slope, intercept = np.nan_to_num(header["scaling"]).tolist()
         dtype = np.dtype(order + _TYPES[header["datatype"]])
         scaling = (slope, intercept) if slope else (1.0, 0.0)
@@ -178,37 +180,41 @@ def _grid(path: Path, header: np.void, shape: tuple[int, ...], notes: list[str])
             "so left cannot be told from right. Save it again with its image's header."
         )
     check_affine(path, grids[0].affine)
-    if (apart := np.linalg.norm(grids[0].corners - grids[-1].corners, axis=1).max()) > grids[0].spacing.max():
-        notes.append(f"The header's sform and qform differ by up to {apart:.0f} mm; the sform was used.")
-        if header["sform_code"] != _SCANNER_SPACE:
-            notes.append(
-                "Slicer and ITK will place this file by its qform instead. Save it with one of the two."
-            )
+    if len(grids) == 2:
+        _check_agreement(path, header, grids[0], grids[1], notes)
     return grids[0]
 
 
+def _check_agreement(path: Path, header: np.void, sform: Grid, qform: Grid, notes: list[str]) -> None:
+    """nibabel always takes the sform. ITK takes only its directions, if unskewed and marked "scanner"."""
+
+    def apart(axes: np.ndarray, origin: np.ndarray = sform.affine[:3, 3]) -> float:
+        return np.linalg.norm(Grid(sform.shape, pose(axes, origin)).corners - sform.corners, axis=1).max()
+
+    directions = sform.affine[:3, :3] / sform.spacing
+    left, _, right = np.linalg.svd(directions)
+    rounding = max(_ROUNDING * np.linalg.norm(sform.spacing * sform.shape), sform.spacing.min() / 2)
+    skew = apart(left @ right * sform.spacing)  # which no quaternion can hold
+    if not (distance := apart(qform.affine[:3, :3], qform.affine[:3, 3])) > rounding + 2 * skew:
+        return
+    unskewed = np.allclose(directions @ directions.T, np.eye(3), rtol=0, atol=1e-4)
+    if header["sform_code"] != _SCANNER_SPACE or not unskewed or apart(directions * qform.spacing) > rounding:
+        raise InputError(
+            f"{path} places its voxels in two ways, up to {distance:.3g} mm apart, and programs differ in "
+            "whether they follow its sform or its qform. Check it over its image in Slicer and save it from "
+            "there, or set the wrong form's code to 0."
+        )
+    notes.append(f"The header's qform is {distance:.3g} mm off its sform, which was used, as Slicer uses it.")
+
+
 def _qform(header: np.void) -> np.ndarray:
+    from scipy.spatial.transform import Rotation
+
     vector = header["quatern"].astype(float)
     rest = 1 - vector @ vector
-    scalar, vector = (np.sqrt(rest), vector) if rest > 1e-7 else (0.0, vector / np.linalg.norm(vector))
-    cross = np.cross(np.eye(3), vector)
-    rotation = np.eye(3) + 2 * scalar * cross + 2 * cross @ cross
+    rotation = Rotation.from_quat([*vector, np.sqrt(rest) if rest > 1e-7 else 0.0]).as_matrix()
     steps = np.abs(header["pixdim"][1:4]) * (1, 1, -1 if header["pixdim"][0] < 0 else 1)
     return pose(rotation * steps, header["qoffset"])
-
-
-def _in_millimetres(grid: Grid, header: np.void, notes: list[str]) -> Grid:
-    if (code := header["xyzt_units"] & 7) not in _UNITS:
-        return grid
-    unit, millimetres = _UNITS[code]
-    width, (least, most) = (grid.spacing * grid.shape).max(), _FIELD_OF_VIEW_MM
-    if least < width < most and not least < width * millimetres < most:
-        notes.append(
-            f"The header says {unit}, which would make the scan {width * millimetres:.3g} mm wide; "
-            "its numbers were taken as millimetres."
-        )
-        return grid
-    return grid.transformed(pose(np.eye(3) * millimetres))
 
 
 def _label_table(extensions: bytes, order: str) -> dict[int, str]:

@@ -15,7 +15,7 @@ from pancreasnav.io.files import LPS_TO_RAS, MOST_STRUCTURES, check_grid_size, r
 from pancreasnav.io.identifiers import anonymous
 from pancreasnav.io.terminology import terminology_words
 from pancreasnav.io.voxels.itk import ItkFile, write_itk
-from pancreasnav.io.voxels.runs import runs_of
+from pancreasnav.io.voxels.runs import Runs, runs_of
 
 _FORMAT = 1
 _REFERENCE = re.compile(r"Reference image geometry\|([^|]+)")
@@ -39,14 +39,14 @@ def read_segments(file: ItkFile) -> Contents:
             key = f"Segment{index}_"
             if (name := fields.get(key + "Name") or fields.get(key + "ID")) is None:
                 break
-            runs = layers[int(fields.get(key + "Layer", index if len(layers) > 1 else 0))]
-            values = [int(fields[key + "LabelValue"])] if key + "LabelValue" in fields else runs.values
+            runs, values = _voxels_of(file, index, layers)
             entry = _TERMINOLOGY.search(fields.get(key + "Tags", ""))
             name = name.encode(errors="replace").decode()
             segments.append(Segment(name, runs.mask(values), terminology_words(entry[1]) if entry else None))
         return Contents(
             segments,
             _scan_grid(file, layers[0].grid),
+            file.notes,
             frame_of_reference=fields.get("PancreasNav_FrameOfReference"),
             image_id=fields.get("PancreasNav_Image"),
             simulated=fields.get("PancreasNav_Simulated") == "1",
@@ -57,7 +57,7 @@ def write_segments(anatomy: Anatomy, masks: Mapping[str, Mask], grid: Grid, scan
     """The masks lie on `grid`, which is the `scan`'s grid or an enlargement of it."""
     geometry = [*scan.affine.ravel().tolist(), *(end for size in scan.shape for end in (0, size - 1))]
     fields = {
-        "Segmentation_SourceRepresentation": "Binary labelmap",
+        "Segmentation_MasterRepresentation": "Binary labelmap",
         "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
         "Segmentation_ConversionParameters": f"Reference image geometry|{';'.join(map(str, geometry))};|&",
         "Segmentation_ReferenceImageExtentOffset": " ".join(map(str, _start(scan, grid))),
@@ -88,6 +88,15 @@ def write_segments(anatomy: Anatomy, masks: Mapping[str, Mask], grid: Grid, scan
         }
         fields |= {f"Segment{index}_{key}": value for key, value in entries.items()}
     write_itk(np.stack([layer.T for layer in layers], axis=-1).T, grid.affine, path, fields)
+
+
+def _voxels_of(file: ItkFile, index: int, layers: list[Runs]) -> tuple[Runs, list[int]]:
+    """A segment's layer and its values there. In older files each segment has a layer to itself."""
+    layer, value = (file.fields.get(f"Segment{index}_{key}") for key in ("Layer", "LabelValue"))
+    runs = layers[int(layer or (0 if value and len(layers) == 1 else index))]
+    if not value and len(runs.values) > 1:
+        raise ValueError(f"segment {index} has no label value, and its layer has several")
+    return runs, [int(value)] if value else runs.values
 
 
 def _affine(file: ItkFile) -> np.ndarray:
