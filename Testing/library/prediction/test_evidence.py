@@ -19,11 +19,28 @@ def grown(surface, name, margin_mm):
     return Structure(name, surface.with_vertices(surface.vertices + margin_mm * surface.vertex_normals))
 
 
-def test_the_very_same_image_is_no_motion(planning, predictor):
-    found = predictor.predict(planning)
+def test_the_very_same_image_is_no_motion(planning):
+    named = planning.only(planning)
+    named.image_id = "planning CT"
+    found = pn.motion.predict(named, named)
     assert np.linalg.norm(found.centre - planning["gtv"].surface.centroid) < 0.1
-    [caution] = found.cautions
-    assert "only if the daily image is the planning image" in caution
+    assert found.p90_mm < 2
+    assert not found.cautions
+
+
+@pytest.mark.parametrize("shift", [(0, 0, 0), (1, 0, 0.5), (40, -300, 7)])
+@pytest.mark.parametrize("organs", [("duodenum",), ("stomach", "duodenum", "kidney_left")])
+def test_copies_on_an_unnamed_image_leave_the_error_of_a_match_on_bone(planning, predictor, shift, organs):
+    found = predictor.predict(planning.only(organs).transformed(pose(translation=shift)))
+    assert np.linalg.norm(found.centre - shift - planning["gtv"].surface.centroid) < 0.2
+    assert 14 < found.p90_mm < 20
+    assert "show nothing of the day" in found.cautions[0]
+
+
+def test_copies_dragged_one_by_one_are_evidence(planning, predictor):
+    shifts = {"stomach": (0, 3, 9), "duodenum": (2, 0, 6), "kidney_left": (-2, 1, 11)}
+    dragged = [planning[name].transformed(pose(translation=shift)) for name, shift in shifts.items()]
+    assert predictor.predict(planning.with_structures(dragged)).p90_mm < 10
 
 
 def test_copies_on_another_grid_are_refused(planning, predictor):

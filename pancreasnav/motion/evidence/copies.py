@@ -29,12 +29,12 @@ _FEWEST_POINTS = 300  # a shorter outline can be moved to fit almost anything
 class Copies(NamedTuple):
     """`rejected` are no evidence. `suspect` were moved rigidly: by the couch, a hand or a registration.
 
-    `unchanged` says that these are the planning contours themselves, on what seems the planning image.
+    `blind` says that one move explains all that breathe, on an image that may not be the planning one.
     """
 
     rejected: list[str]
     suspect: list[str]
-    unchanged: bool = False
+    blind: bool
 
 
 def find_copies(
@@ -50,18 +50,20 @@ def find_copies(
     mobile = [pair for pair in pairs if tissue_of(pair.name).breathes] or list(pairs)
     rigid = [pair for pair in mobile if _is_copy(pair, walls[pair.name], fits[pair.name].pose)]
     rejected: set[Pair] = set()
+    may_differ = not planning.image_id or planning.image_id != daily.image_id
     for match in [np.eye(4)] if registration is None else [np.eye(4), registration]:
         same_image = _same_image(planning, daily, match)
         unmoved = {pair for pair in mobile if is_exact_copy(pair, match)}
         if same_image and len(unmoved) == len(mobile):
-            return Copies([], [], unchanged=True)
+            return Copies([], [], blind=may_differ)
         if not same_image:
             resampled = [pair for pair in rigid if _was_resampled(pair, match)]
             unmoved |= {pair for pair in resampled if _is_copy(pair, walls[pair.name], match)}
         rejected |= unmoved
     rigid = [pair for pair in rigid if len(pair.outline) >= _FEWEST_POINTS]
-    if _differ(planning.image_id, daily.image_id):
-        rejected |= set(_moved_together([pair for pair in rigid if pair not in rejected], walls, fits))
+    together = _moved_together([pair for pair in rigid if pair not in rejected], walls, fits)
+    if _differ(planning.image_id, daily.image_id) and len(together) > 1:
+        rejected.update(together)
     names = [pair.name for pair in mobile if pair in rejected]
     if len(names) == len(mobile):
         raise InputError(
@@ -72,7 +74,8 @@ def find_copies(
     # Within one 4D-CT an organ can move a little without changing its shape.
     if len(moved) < len(mobile) and _same_image(planning, daily, np.eye(4)):
         moved = []
-    return Copies(names, [pair.name for pair in moved if pair not in rejected])
+    blind = may_differ and {*together, *rejected} >= set(mobile)
+    return Copies(names, [pair.name for pair in moved if pair not in rejected], blind)
 
 
 def is_exact_copy(pair: Pair, match: np.ndarray) -> bool:
@@ -100,18 +103,19 @@ def _is_copy(pair: Pair, wall: Wall, match: np.ndarray) -> bool:
 
 
 def _moved_together(pairs: list[Pair], walls: Mapping[str, Wall], fits: Mapping[str, OwnFit]) -> list[Pair]:
-    """Copies that share one move were carried by a registration; one dragged by itself is an observation."""
+    """The most copies that share one move, as a registration leaves them and a hand does not."""
     points = {pair.name: thinned(pair.outline, 1000) for pair in pairs}
+    most: list[Pair] = []
     for first in pairs:
+        if first in most:
+            continue
         start = fits[first.name].pose
         near = {
             pair.name: points[pair.name] for pair in pairs if _apart(pair, start, fits[pair.name].pose) < 2
         }
         match = refine(walls, near, start[None], (2.0, 1.0, 1.0))[0]
-        together = [pair for pair in pairs if _is_copy(pair, walls[pair.name], match)]
-        if len(together) > 1:
-            return together
-    return []
+        most = max(most, [pair for pair in pairs if _is_copy(pair, walls[pair.name], match)], key=len)
+    return most
 
 
 def _apart(pair: Pair, first: np.ndarray, second: np.ndarray) -> float:

@@ -16,17 +16,14 @@ from pancreasnav.motion.evidence.walls import Wall
 
 _FURTHEST_SHIFT_MM = 80.0
 _DEEP_BREATH_MM = np.array([10.0, 15.0, 30.0])  # along R, A and S
-_UNCHANGED = (
-    "The daily contours are the planning ones, unchanged. The result holds only if the daily image is the "
-    "planning image: on any other, even one resampled to its grid, draw or correct the contours first."
-)
 
 
 @dataclass(frozen=True, eq=False)
 class Day:
     """`faults` are the contours set aside for being wrong, and `unused` those that never could serve.
 
-    `suspect` names those that may have been carried over. `registration` takes the day to the plan.
+    `suspect` names those that may have been carried over; if all were, together, the day is `blind`.
+    `registration` takes the day to the plan.
     """
 
     pairs: dict[str, Pair]
@@ -35,6 +32,7 @@ class Day:
     unused: dict[str, str]
     faults: dict[str, str]
     suspect: list[str]
+    blind: bool
     registration: np.ndarray | None
     cautions: tuple[str, ...] = ()
 
@@ -76,8 +74,7 @@ def read_day(
     faults = screened.set_aside | dict.fromkeys(
         copies.rejected, "is an unedited copy of the planning contour"
     )
-    cautions = (_UNCHANGED,) if copies.unchanged else ()
-    day = Day(pairs, walls, screened, unused, faults, copies.suspect, registration, cautions)
+    day = Day(pairs, walls, screened, unused, faults, copies.suspect, copies.blind, registration)
     if copies.rejected:
         day = day.without(copies.rejected)
         day = replace(day, faults=faults | day.screened.set_aside)
@@ -91,7 +88,7 @@ def read_day(
                 f"The images share a frame of reference, but the anatomy lies {apart:.0f} mm apart in it. "
                 "The shift includes that; give the clinic's registration to leave it out."
             )
-            day = replace(day, cautions=(*cautions, caution))
+            day = replace(day, cautions=(caution,))
     return day
 
 

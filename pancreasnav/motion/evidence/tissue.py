@@ -30,6 +30,9 @@ class Tissue:
         return self.mobility >= 0.3
 
 
+# Along R, A and S, for a mobility of 1. A pancreatic tumour then strays over 10 mm on two days in five.
+FROM_BONE_MM = np.array([4.7, 6.0, 11.3])
+
 _SKELETON = Tissue(0.0, softness=0.1, slide_mm=0.4, stranger_mm=4.0)
 _GUT = Tissue(1.0, slide_mm=3.0, reshape_mm=2.5, bulge_mm=30.0, wander_mm=6.0, stranger_mm=13.0)
 _BOWEL = Tissue(0.8, slide_mm=8.0, reshape_mm=6.0, bulge_mm=30.0, wander_mm=10.0, stranger_mm=25.0)

@@ -52,6 +52,11 @@ class Estimate:
     def moved_to(self, positions: np.ndarray) -> "Estimate":
         return replace(self, positions=positions, bias=self.positions + self.bias - positions)
 
+    def loosened(self, shift_mm: np.ndarray) -> "Estimate":
+        """With room for an unknown shift of these standard deviations along the planning axes."""
+        ways = np.tile(self.field.pose[:3, :3] * shift_mm, (len(self.positions), 1))
+        return replace(self, covariance=self.covariance + ways @ ways.T)
+
     def widened(self, alternatives: np.ndarray) -> "Estimate":
         """With room for the nodes (k, n, 3) of other readings of the same evidence."""
         ways = (alternatives - self.positions).reshape(len(alternatives), -1)

@@ -58,7 +58,13 @@ def cautions_of(
         cautions.append("The model was built from simulated motion. Do not use it for a real patient.")
     if day.faults:
         cautions.append(f"Set aside: {in_words(day.faults)}.")
-    if day.suspect:
+    if day.blind:
+        cautions.append(
+            "The daily contours are the planning ones, unchanged or moved rigidly together. They show "
+            f"nothing of the day, so the error is that of placing the {name} by the bones alone. Draw or "
+            "correct them on the daily image."
+        )
+    elif day.suspect:
         cautions.append(
             f"These contours are the planning ones moved rigidly: {', '.join(day.suspect)}. If they were "
             "carried over by a registration and not drawn on the day, they only repeat that registration."

@@ -11,7 +11,7 @@ from pancreasnav.geometry import Surface
 from pancreasnav.geometry.rigid import fit_rigid
 from pancreasnav.motion.evidence.day import Day, read_day
 from pancreasnav.motion.evidence.planned import Planned
-from pancreasnav.motion.evidence.tissue import tissue_of
+from pancreasnav.motion.evidence.tissue import FROM_BONE_MM, tissue_of
 from pancreasnav.motion.model import Model
 from pancreasnav.motion.prediction.clearances import clearances_of
 from pancreasnav.motion.prediction.estimate import Estimate, estimate_target, ranked_patterns
@@ -149,6 +149,8 @@ def _estimate(planned: Planned, day: Day, patterns: list[Pattern], settings: Pre
         wary = fitted(day, least_scale=1.0)
         other = fitted(day.without(day.suspect)) if drawn else wary
         estimate = replace(estimate, covariance=wary.covariance).widened(other.positions[None])
+    if day.blind:
+        estimate = estimate.loosened(FROM_BONE_MM * tissue_of(planned.target.name).mobility)
     remedy = "Draw more of the organs round it, or on more slices."
     if day.strays_from_bone(planned.target.centroid, settings.setup_mm):
         remedy = "They lie far from the match on bone: check it, or leave out the set-up error."
