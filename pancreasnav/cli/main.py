@@ -1,6 +1,7 @@
 """Choosing a command, and turning its outcome or refusal into output and an exit status."""
 
 import argparse
+import os
 import re
 import signal
 import sys
@@ -40,7 +41,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail("Interrupted. Earlier outputs are unchanged.", 130)
     except BrokenExecutor:
         return _fail("A worker process was killed, perhaps for lack of memory. Try fewer --workers.", 1)
-    print(to_json(outcome.data) if options.json else outcome.text)
+    except MemoryError:
+        return _fail("There is not enough memory. Free some, crop the input, or use fewer --workers.", 1)
+    try:
+        print(to_json(outcome.data) if options.json else outcome.text, flush=True)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again as it exits
+        return (
+            1
+            if isinstance(error, BrokenPipeError)
+            else _fail(f"Cannot print the result: {error.strerror}.", 1)
+        )
     return 0
 
 

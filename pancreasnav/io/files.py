@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pancreasnav.errors import InputError
 from pancreasnav.io.atomic import PathLike
@@ -16,6 +17,7 @@ LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 MOST_VOXELS = 1_500_000_000
 MOST_VOXELS_ALONG_AN_AXIS = 8192
+MOST_VOXELS_IN_BOXES = 6_000_000_000
 MOST_TEXT_BYTES = 16 * 2**20
 MOST_FILE_BYTES = 2 * 2**30
 MOST_STRUCTURES = 1000
@@ -49,6 +51,13 @@ def existing(path: PathLike) -> Path:
     if not os.path.exists(path):  # unlike Path.exists, it never raises
         raise InputError(f"{path} does not exist. Check the path.")
     return path
+
+
+def utf8_name(path: Path) -> str:
+    """The path for ITK or VTK. SimpleITK ends the process on one that is not valid text."""
+    if re.search("[\ud800-\udfff]", name := str(path)):
+        raise InputError(f"The path {name!a} is not in this system's encoding. Rename it in plain letters.")
+    return name
 
 
 def entries_of(folder: Path) -> list[Path]:
@@ -107,6 +116,15 @@ def check_grid_size(path: object, shape: tuple[int, ...]) -> None:
         raise InputError(
             f"{path} claims {'×'.join(map(str, shape))} voxels, and the limit is {MOST_VOXELS:,} in all and "
             f"{MOST_VOXELS_ALONG_AN_AXIS} along an axis. Unless its header is damaged, crop it."
+        )
+
+
+def check_boxes(source: object, shapes: ArrayLike) -> None:
+    """Each structure is held as the box round it, so a small file can ask for many whole grids."""
+    if (total := np.prod(shapes, axis=-1, dtype=float).sum()) > MOST_VOXELS_IN_BOXES:
+        raise InputError(
+            f"The boxes round the structures of {source} hold {total:,.0f} voxels, and the limit is "
+            f"{MOST_VOXELS_IN_BOXES:,}. Keep only the structures needed, and remove their stray islands."
         )
 
 

@@ -1,8 +1,9 @@
-"""Finding damage that ITK and VTK overlook, print about, or crash on. Each check raises as a parser would."""
+"""Finding damage that ITK and VTK overlook, print about, or crash on. A check raises as a parser would."""
 
 import os
 import re
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -34,9 +35,11 @@ def check_voxels(path: Path, voxel_bytes: int) -> None:
     with source.open("rb") as file:
         left = source.stat().st_size - file.seek(0 if detached else len(header))
         if re.search(rb"(?i)\nencoding: gz|\ncompresseddata\s*=\s*true", header):
-            inflated_size(file, voxel_bytes, _ZLIB_OR_GZIP)
-        elif re.search(rb"(?i)\nbinarydata\s*=\s*true", header) and left < voxel_bytes:
-            raise EOFError("its voxels end too early")
+            left = inflated_size(file, voxel_bytes, _ZLIB_OR_GZIP)
+        elif not re.search(rb"(?i)\nencoding: raw|\nbinarydata\s*=\s*true", header):
+            return
+    if left < voxel_bytes:
+        raise EOFError("its voxels end too early")
 
 
 def inflated_size(file: BinaryIO, most_bytes: int, wbits: int) -> int:
@@ -57,19 +60,18 @@ def check_stl(path: Path, start: bytes) -> None:
         raise EOFError("it holds fewer triangles than its header says")
 
 
-def check_ply(path: Path) -> None:
-    with path.open("rb") as file:
+def is_whole_ply(path: Path) -> bool:
+    """VTK neither reads a short one safely, nor notices that it has written one."""
+    with path.open("rb") as file, suppress(EOFError):
         header = _header(file, rb"end_header").decode("latin-1")
         elements = re.findall(r"(?m)^element \w+ (\d+)((?:\s+(?:property|comment) .*)*)", header)
         if "format ascii" in header:
-            whole = sum(bool(line.strip()) for line in file) >= sum(int(count) for count, _ in elements)
-        else:
-            for count, properties in elements:
-                start = file.tell()
-                file.seek(start + int(count) * _ply_record_bytes(file, properties))
-            whole = file.tell() <= path.stat().st_size
-    if not whole:
-        raise EOFError("it holds fewer elements than its header says")
+            return sum(bool(line.strip()) for line in file) >= sum(int(count) for count, _ in elements)
+        for count, properties in elements:
+            start = file.tell()
+            file.seek(start + int(count) * _ply_record_bytes(file, properties))
+        return file.tell() <= path.stat().st_size
+    return False
 
 
 def _ply_record_bytes(file: BinaryIO, properties: str) -> int:

@@ -1,6 +1,7 @@
 """Surface meshes, with their coordinate system stated as Slicer states it."""
 
 import errno
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -20,8 +21,8 @@ from pancreasnav.geometry import Surface
 from pancreasnav.geometry.polydata import from_polydata, run_filter, to_polydata
 from pancreasnav.io.atomic import PathLike, replacing_file
 from pancreasnav.io.closing import closed
-from pancreasnav.io.files import LPS_TO_RAS, reading, suffix_of
-from pancreasnav.io.integrity import check_ply, check_stl
+from pancreasnav.io.files import LPS_TO_RAS, reading, suffix_of, utf8_name
+from pancreasnav.io.integrity import check_stl, is_whole_ply
 
 _FORMATS = {  # VTK's module, reader and writer
     ".vtp": ("vtkIOXML", "vtkXMLPolyDataReader", "vtkXMLPolyDataWriter"),
@@ -59,11 +60,11 @@ def open_mesh(path: Path) -> MeshFile:
         _check_counts(path, start)
         if suffix_of(path) == ".stl":
             check_stl(path, start)
-        elif suffix_of(path) == ".ply":
-            check_ply(path)
+        elif suffix_of(path) == ".ply" and not is_whole_ply(path):
+            raise EOFError("it holds fewer elements than its header says")
         module, reader_name, _ = _FORMATS[suffix_of(path)]
         reader = getattr(import_module(f"vtkmodules.{module}"), reader_name)()
-        reader.SetFileName(str(path))
+        reader.SetFileName(utf8_name(path))
         with _raising(ValueError):
             reader.Update()
         polydata = reader.GetOutput()
@@ -96,8 +97,8 @@ def write_mesh(surface: Surface, path: PathLike, scalars: Mapping[str, ArrayLike
     _state_system(writer, polydata, suffix)
     writer.SetInputData(polydata)
     with replacing_file(path) as staged, _raising(lambda cause: OSError(errno.EIO, cause, staged)):
-        writer.SetFileName(str(staged))
-        if not writer.Write() or writer.GetErrorCode():
+        writer.SetFileName(utf8_name(staged))
+        if not writer.Write() or writer.GetErrorCode() or (suffix == ".ply" and not is_whole_ply(staged)):
             raise OSError(errno.EIO, "the mesh was not written in full", staged)
 
 
@@ -139,5 +140,5 @@ def _raising(kind: Callable[[str], Exception]) -> Iterator[None]:
     finally:
         vtkOutputWindow.SetInstance(previous)
         vtkLogger.SetStderrVerbosity(verbosity)
-    if re.search(r"ERROR|Error|EOF|[Pp]remature", message := window.GetOutput()):
+    if re.search(r"ERROR|Error|EOF|[Pp]remature", message := os.fsdecode(window.GetOutput())):
         raise kind(re.sub(r".*\(0x\w+\): ", "", message.strip().splitlines()[1]))

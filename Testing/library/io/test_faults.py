@@ -1,6 +1,7 @@
 """Every format refuses a damaged or oversized file with one message, and prints nothing else."""
 
 import gzip
+import os
 import struct
 import subprocess
 import sys
@@ -11,7 +12,8 @@ import pytest
 from PIL import Image
 
 import pancreasnav as pn
-from Testing.library.io.dicom_files import circle, sphere, write_rtstruct
+from pancreasnav.cli.main import main
+from Testing.library.io.dicom_files import circle, sphere, write_rtstruct, write_series
 from Testing.library.io.files import (
     GRID,
     NAMES,
@@ -132,6 +134,10 @@ def test_enormous_claims_are_refused_under_a_cap_on_memory(tmp_path):
     (tmp_path / "a.ply").write_text(
         "ply\nformat ascii 1.0\nelement vertex 2000000000\nproperty float x\nend_header\n"
     )
+    write_rtstruct(tmp_path / "b.dcm", {f"a{n}": [circle(500, z) for z in (0, 1, 999)] for n in range(9)})
+    corners = np.zeros((512, 512, 200), np.uint8)
+    corners[:250, 0, 0] = corners[-250:, -1, -1] = np.arange(1, 251)
+    save_nifti(tmp_path / "b.nii", corners)
     script = (
         "import pathlib, resource, sys, pancreasnav as pn\n"
         "resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))\n"
@@ -142,7 +148,7 @@ def test_enormous_claims_are_refused_under_a_cap_on_memory(tmp_path):
     output = subprocess.run(
         [sys.executable, "-c", script, tmp_path], capture_output=True, text=True, check=True
     )
-    assert output.stdout.count("the limit is") == 6
+    assert output.stdout.count("the limit is") == 8
 
 
 def test_nifti_needs_neither_itk_nor_dicom(tmp_path):
@@ -188,3 +194,56 @@ def test_an_impossible_path_is_refused(tmp_path):
 def test_a_dicom_registration_is_refused_for_what_it_is(tmp_path):
     with pytest.raises(pn.InputError, match="is DICOM"):
         pn.io.read_transform(write_rtstruct(tmp_path / "RE.dcm", {}))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps a file's size as Linux does")
+@pytest.mark.parametrize("suffix", [".seg.nrrd", ".nii.gz", ".dcm", ".vtp", ".vtk", ".stl", ".ply"])
+@pytest.mark.parametrize("share", [0.0, 0.5, 0.97])
+def test_a_disk_that_fills_keeps_the_earlier_file(tmp_path, suffix, share):
+    import resource
+
+    anatomy, path = anatomy_of(gtv=ellipsoid(GRID)), tmp_path / f"a{suffix}"
+    write_series(tmp_path / "ct", GRID)
+
+    def write():
+        if suffix in (".vtp", ".vtk", ".stl", ".ply"):
+            return pn.io.write_mesh(anatomy["gtv"].surface, path)
+        return pn.io.write_anatomy(anatomy, path, tmp_path / "ct")
+
+    write()
+    earlier, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (int(share * len(earlier)), limits[1]))
+    try:
+        with pytest.raises(pn.InputError, match="Free some space"):
+            write()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.read_bytes() == earlier
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
+@pytest.mark.parametrize("name", ["a.nrrd", "gtv.stl"])
+def test_a_name_in_another_encoding_is_refused(tmp_path, name):
+    write, read = FORMATS[name]
+    write(tmp_path / name)
+    with pytest.raises(pn.InputError, match="Rename it"):
+        read((tmp_path / name).rename(tmp_path / os.fsdecode(b"\xe9" + name.encode())))
+
+
+def test_running_out_of_memory_gets_one_message(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("pancreasnav.anatomy.cleaning.clean", lambda *_: np.empty(2**60, np.uint8))
+    assert main(["inspect", str(save_nifti(tmp_path / "gtv.nii", ellipsoid(GRID)))]) == 1
+    assert "not enough memory" in capsys.readouterr().err
+
+
+def test_a_closed_pipe_ends_a_command_quietly(tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "pancreasnav",
+        "inspect",
+        save_nifti(tmp_path / "gtv.nii", ellipsoid(GRID)),
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""

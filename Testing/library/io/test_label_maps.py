@@ -145,6 +145,7 @@ TABLES = {
     "colour table": "# Color table file\n0 Background 0 0 0 0\n1 estómago 1 2 3 255\n2 gtv 4 5 6 255\n",
     "ITK-SNAP": '####\n0 0 0 0 0 0 0 "Clear Label"\n 1  255 0 0  0.5 1 1 "estómago"\n2 0 9 0 1 1 1 "gtv"\n',
     "Slicer CSV": '"LabelValue","Name","Color_R"\n1,"estómago",3\n2,"gtv",4\n',
+    "exponent": "1,estómago\n0.2E+01,gtv",
     "bare": "1,estómago\n2,gtv",
     "name first": "Structure;Value\nestómago;1\n;\ngtv;2,0\n",
     "titled": "Labels of the study\n\nid\tname\n1\testómago\n2\tgtv\n\t\n",
@@ -163,7 +164,12 @@ def test_label_files_read_however_they_were_saved(tmp_path, text, encoding, newl
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("1,liver\n1,spleen", "is both"), ("liver\nspleen", "whole number"), ("1.5,liver", "whole number")],
+    [
+        ("1,liver\n1,spleen", "is both"),
+        ("liver\nspleen", "whole number"),
+        ("1.5,liver", "whole number"),
+        ("value,name\nn/a,liver\n2,gtv", "whole number"),
+    ],
 )
 def test_an_unclear_label_file_is_refused(tmp_path, text, cause):
     (tmp_path / "labels.csv").write_text(text)

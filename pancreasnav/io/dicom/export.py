@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,9 @@ def write_rtstruct(anatomy: Anatomy, path: Path, reference: Sequence[Path]) -> l
     dataset.file_meta = FileMetaDataset()
     # Explicit VR cannot hold a contour of over 64 kB, and every planning system reads implicit.
     dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
-    dataset.save_as(path, enforce_file_format=True)
+    encoded = BytesIO()  # pydicom would hide the cause of a failed write
+    dataset.save_as(encoded, enforce_file_format=True)
+    path.write_bytes(encoded.getvalue())
     return notes
 
 

@@ -14,7 +14,7 @@ from pancreasnav.io.dicom.contours import fill
 from pancreasnav.io.dicom.planes import SAME_PLANE_MM, slice_step
 from pancreasnav.io.dicom.rois import Roi, frame_uid, read_rois, series_uid, source_grid
 from pancreasnav.io.dicom.series import find_series
-from pancreasnav.io.files import check_grid_size
+from pancreasnav.io.files import check_boxes, check_grid_size
 from pancreasnav.io.identifiers import anonymous
 
 SIMULATED = "Simulated anatomy"
@@ -55,7 +55,11 @@ def fill_rois(
         which = ", ".join(roi.name for roi in own) if grid else "all contours"
         notes.append(f"{why}, so filled on their own planes: {which}.")
     lattices |= {roi: _fitted(roi, planes) for roi, planes in own.items()}
-    segments = [Segment(roi.name, _mask(roi, lattice, source)) for roi, lattice in lattices.items()]
+    boxes = {roi: lattice.window(np.vstack(roi.polygons), 0) for roi, lattice in lattices.items()}
+    for roi, box in boxes.items():
+        check_grid_size(f"{roi.name!r} in {source}", box.shape)
+    check_boxes(source, [box.shape for box in boxes.values()])
+    segments = [Segment(roi.name, _mask(roi, box)) for roi, box in boxes.items()]
     nothing = Mask(np.zeros((0, 0, 0), bool), np.eye(4))
     return segments + [Segment(roi.name, nothing) for roi in rois if not roi.polygons], grid
 
@@ -124,10 +128,8 @@ def _fitted(roi: Roi, planes: Grid) -> Grid:
     return Grid((1, 1, 1), planes.affine @ pose(np.diag([*pixel, 1]), [*(flat.min(axis=0) + pixel / 2), 0]))
 
 
-def _mask(roi: Roi, lattice: Grid, source: object) -> Mask:
+def _mask(roi: Roi, grid: Grid) -> Mask:
     points = np.vstack(roi.polygons)
-    grid = lattice.window(points, 0)
-    check_grid_size(f"{roi.name!r} in {source}", grid.shape)
     slices = defaultdict(list)
     for polygon in np.split(grid.to_index(points), _firsts(roi)[1:]):
         # Pixel centres on a contour go to either side in turn, or the region would shift by half a pixel.

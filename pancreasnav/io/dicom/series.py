@@ -16,7 +16,7 @@ from pancreasnav.errors import InputError
 from pancreasnav.geometry import Image, Mask
 from pancreasnav.io.dicom.dataset import parsing, read_dataset, read_start
 from pancreasnav.io.dicom.planes import frame_groups, frame_plane, group_item, stack_grid
-from pancreasnav.io.files import entries_of, existing, is_dicom, reading
+from pancreasnav.io.files import entries_of, existing, is_dicom, reading, utf8_name
 
 _MOST_FILES = 20_000
 _MOST_NEIGHBOURS = 200
@@ -84,7 +84,7 @@ class Series:
 
         for path, group in groupby(indices, lambda index: self.slices[index].path):
             with reading(path, "a DICOM image"):
-                frames = sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))
+                frames = sitk.GetArrayFromImage(sitk.ReadImage(utf8_name(path), imageIO="GDCMImageIO"))
                 for index in group:
                     yield index, frames[(self.slices[index].frame or 1) - 1].reshape(self.grid.shape[1::-1]).T
 

@@ -13,7 +13,7 @@ import numpy as np
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Grid
 from pancreasnav.geometry.rigid import pose
-from pancreasnav.io.files import LPS_TO_RAS, check_affine, check_grid_size, reading
+from pancreasnav.io.files import LPS_TO_RAS, check_affine, check_grid_size, reading, utf8_name
 from pancreasnav.io.integrity import check_metaimage_header, check_voxels, header_of
 from pancreasnav.io.voxels.units import in_millimetres
 
@@ -59,7 +59,7 @@ def read_header(path: Path) -> Any:
             check_metaimage_header(path)
         reader = sitk.ImageFileReader()
         reader.SetImageIO(_image_io(path))
-        reader.SetFileName(str(path))
+        reader.SetFileName(utf8_name(path))
         reader.ReadImageInformation()
     check_grid_size(path, (*reader.GetSize(), reader.GetNumberOfComponents()))
     return reader
@@ -114,9 +114,10 @@ def write_itk(
     for key, value in (fields or {}).items():
         image.SetMetaData(key, value)
     try:
-        sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1, imageIO=_image_io(path))
-    except RuntimeError as error:
-        raise OSError(errno.EIO, str(error).strip().splitlines()[-1], path) from error
+        sitk.WriteImage(image, utf8_name(path), True, compressionLevel=1, imageIO=_image_io(path))
+        check_voxels(path, layers.nbytes)  # ITK overlooks a disk that fills as it closes the file
+    except (RuntimeError, EOFError) as error:
+        raise OSError(errno.EIO, "the image was not written in full", path) from error
 
 
 def _check_patient_space(path: Path, header: bytes, fields: Mapping[str, str]) -> None:

@@ -18,7 +18,7 @@ Labels = PathLike | Mapping[Any, Any]
 LabelTable = dict[str, tuple[int, ...]]
 """Each name's values. A name that was given to several values, or an nnU-Net region, has several."""
 
-_WHOLE_NUMBER = re.compile(r"\s*\d+([.,]0{0,2}|[eE]\+?0\d?)?\s*")
+_WHOLE_NUMBER = re.compile(r"\s*\d+([.,]0{0,2}|([.,]\d+)?[eE]\+?0\d?)?\s*")
 _ITK_SNAP = re.compile(r'\s*(\d+)(?:\s+[\d.]+){6}\s+"(.*)"\s*')
 _COLOUR_TABLE = re.compile(r"\s*(\d+)\s+([^\s,;].*?)(?:\s+[\d.]+){4}\s*")
 _PLAIN = re.compile(r"\s*(\d+)(?:\s*[:=]\s*| +)([^\t,;\"]+?)\s*")
@@ -49,19 +49,21 @@ def label_file_for(path: Path) -> Path | None:
 
 
 def _pairs(lines: list[str]) -> list[tuple[Any, Any]]:
-    """Lines above the first entry are a title, and the last of them perhaps the columns' headings."""
+    """Lines above the first entry are a title, unless one of them holds the columns' headings."""
     lines = [line for line in lines if line.strip(' \t,;"') and not line.lstrip(' "').startswith("#")]
     first = next((index for index, line in enumerate(lines) if _is_entry(line)), 0)
     for pattern in (_ITK_SNAP, _COLOUR_TABLE, _PLAIN):
         matches = [found for line in lines[first:] if (found := pattern.fullmatch(line))]
         if len(matches) == len(lines) - first:
             return [(found[1], found[2]) for found in matches]
-    headings = next(iter(split_rows(lines[max(first - 1, 0) : first])), [])
-    value, name = find_column(headings, *_VALUE_HEADINGS), find_column(headings, *_NAME_HEADINGS)
-    if value is None or name is None or value == name:
-        value, name = 0, 1
-    padded = [row + [""] * (len(headings) + 1) for row in split_rows(lines[first:])]
-    return [(row[value], row[name]) for row in padded if row != headings + [""] * (len(headings) + 1)]
+    titles = [next(iter(split_rows([line])), []) for line in lines[:first]]
+    headings, value, name = titles[-1] if titles else [], 0, 1
+    for index, cells in enumerate(titles):
+        columns = find_column(cells, *_VALUE_HEADINGS), find_column(cells, *_NAME_HEADINGS)
+        if columns[0] is not None and columns[1] is not None and columns[0] != columns[1]:
+            headings, value, name, first = cells, columns[0], columns[1], index + 1
+    rows = [row + [""] * (len(headings) + 1) for row in split_rows(lines[first:]) if row != headings]
+    return [(row[value], row[name]) for row in rows]
 
 
 def _is_entry(line: str) -> bool:
@@ -96,4 +98,4 @@ def _table(pairs: list[tuple[Any, Any]], source: object) -> LabelTable:
 
 
 def _is_value(cell: object) -> bool:
-    return bool(_WHOLE_NUMBER.fullmatch(str(cell)))
+    return bool(_WHOLE_NUMBER.fullmatch(str(cell))) and number(str(cell)).is_integer()

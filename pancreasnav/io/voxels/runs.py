@@ -9,7 +9,7 @@ import numpy as np
 
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Grid, Mask
-from pancreasnav.io.files import MOST_STRUCTURES
+from pancreasnav.io.files import MOST_STRUCTURES, MOST_VOXELS_IN_BOXES, check_boxes
 
 SLAB_BYTES = 2**18  # stays in the processor's cache, and the allocator reuses it
 _FEW_RUNS, _MOST_RUNS = 200_000, 30_000_000
@@ -33,16 +33,20 @@ class Runs:
     def values(self) -> list[int]:
         return np.unique(self.labels).tolist()
 
+    def box(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The first voxel and the shape of the box round these runs, and each run's own first voxel."""
+        first = np.array(np.unravel_index(self.starts[chosen], self.grid.shape, order="F"))
+        low, high = first.min(axis=1), first.max(axis=1) + 1
+        high[0] = (first[0] + self.lengths[chosen]).max()
+        return low, high - low, first
+
     def mask(self, values: Sequence[int]) -> Mask:
         """The voxels that have one of these values, cropped."""
         chosen = np.flatnonzero(np.isin(self.labels, values))
         if not len(chosen):
             return Mask(np.zeros((0, 0, 0), bool), self.grid.affine)
-        lengths = self.lengths[chosen]
-        first = np.array(np.unravel_index(self.starts[chosen], self.grid.shape, order="F"))
-        low, high = first.min(axis=1), first.max(axis=1) + 1
-        high[0] = (first[0] + lengths).max()
-        box = self.grid.block(low, high - low)
+        low, shape, first = self.box(chosen)
+        box, lengths = self.grid.block(low, shape), self.lengths[chosen]
         starts = np.ravel_multi_index(tuple(first - low[:, None]), box.shape, order="F")
         edges = np.column_stack([starts, starts + lengths]).ravel()
         stretches = np.diff(edges, prepend=0, append=np.prod(box.shape))
@@ -70,7 +74,10 @@ def find_runs(
             lengths = np.diff(starts, append=len(slab))[kept].astype(np.int32)
             found.append((starts[kept] + offset, lengths, labels[kept]))
         offset += len(slab)
-    return Runs(grid, *map(np.concatenate, zip(*found, strict=True)))
+    runs = Runs(grid, *map(np.concatenate, zip(*found, strict=True)))
+    if len(seen) * math.prod(grid.shape) > MOST_VOXELS_IN_BOXES:
+        check_boxes(source, [runs.box(runs.labels == value)[1] for value in seen])
+    return runs
 
 
 def runs_of(values: np.ndarray, affine: np.ndarray, source: object) -> Runs:

@@ -87,7 +87,8 @@ def write_segments(anatomy: Anatomy, masks: Mapping[str, Mask], grid: Grid, scan
             "Tags": "|",
         }
         fields |= {f"Segment{index}_{key}": value for key, value in entries.items()}
-    write_itk(np.stack([layer.T for layer in layers], axis=-1).T, grid.affine, path, fields)
+    stacked = np.stack([layer.T for layer in layers], axis=-1).T if len(layers) > 1 else layers[0][None]
+    write_itk(stacked, grid.affine, path, fields)
 
 
 def _voxels_of(file: ItkFile, index: int, layers: list[Runs]) -> tuple[Runs, list[int]]:
