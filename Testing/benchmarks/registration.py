@@ -10,13 +10,22 @@ from pancreasnav.parallel import run_tasks
 from Testing.benchmarks import cases
 from Testing.benchmarks.icp_peers import plain_icp, point_trees, vtk_icp
 from Testing.benchmarks.measuring import markdown, seconds
-from Testing.benchmarks.registration_trials import Examiner
+from Testing.benchmarks.registration_trials import Examiner, misgiven
 from Testing.benchmarks.voxel_clicks import VoxelCutter
 
 _MANY, _FEW = 40, 16
 _PLAIN = "The paper's rules and noise"
 _WRONG, _RIGHT = "Six clicks, one with a wrong name", "The five right ones alone"
 _PAPER, _VTK = "The paper's ICP", "VTK's ICP"
+_PAIRS, _UNLABELLED = "Two tracked frames", "Duodenum label removed, probe in the duodenum"
+_SLIPS = {  # the trials that each is made in, and what it does to their points
+    "x and y swapped": (_PLAIN, lambda points: points[:, ::-1]),
+    "y from the picture's far edge": (_PLAIN, lambda points: points * (1, -1) + (0, 55)),
+    "Centimetres": (_PLAIN, lambda points: points / 10),
+    "Pixels of 0.5 mm": (_PLAIN, lambda points: 2 * points),
+    "Pixels of 0.6 mm from the picture's corner": (_PLAIN, lambda points: np.add(points, (47, 2)) / 0.6),
+    "Wrong side of the tip, two tracked frames": (_PAIRS, lambda points: points * (-1, 1)),
+}
 
 
 def accuracy(executor, limit):
@@ -38,6 +47,7 @@ def accuracy(executor, limit):
             f"Default / paper's, by case: median {np.median(ratios):.2f}, worst {max(ratios):.2f}.",
             _honesty(pooled),
             _mistakes(pooled),
+            _slips(pooled),
         ]
     )
 
@@ -57,7 +67,7 @@ def _examine(case):
             _FEW, choose=lambda edge: edge[np.hypot(*edge.T).argmin()]
         ),
         "A 180°, 60 mm sector, not stated": singles(_FEW, cutter=VoxelCutter(anatomy, 180.0, 60.0)),
-        "Two tracked frames": examiner.pairs(_FEW),
+        _PAIRS: examiner.pairs(_FEW),
         "Two tracked frames, deformed": examiner.pairs(_FEW, warp_mm=2.0),
         "Six tracked frames": examiner.pairs(_FEW // 2, more=5),
         "Six tracked frames, deformed": examiner.pairs(_FEW // 2, more=5, warp_mm=2.0),
@@ -66,7 +76,11 @@ def _examine(case):
     plain = conditions[_PLAIN]
     clouds, clicks = _batch(anatomy, plain * 5)
     by_icp = icp_poses(clouds, clicks, examiner.rng)
+    conditions |= {
+        name: misgiven(conditions[source][: _FEW // 2], slip) for name, (source, slip) in _SLIPS.items()
+    }
     return {name: examiner.register(trials) for name, trials in conditions.items()} | {
+        _UNLABELLED: examiner.register(examiner.in_the_duodenum(_MANY), without=["duodenum"]),
         _PAPER: np.array([examiner.error(*both) for both in zip(by_icp, plain * 5, strict=True)]),
         _VTK: np.array([examiner.error(vtk_icp(anatomy, trial.frames[0]), trial) for trial in plain]),
     }
@@ -96,7 +110,7 @@ def _against_peers(pooled):
 def _honesty(pooled):
     rows = []
     for name, results in pooled["All"].items():
-        if name not in (_PAPER, _VTK):
+        if name not in (_PAPER, _VTK, *_SLIPS):
             errors, stated = results[:, :2].T
             within = [f"{np.mean(group[name][:, 0] <= group[name][:, 1]):.1%}" for group in pooled.values()]
             rows.append([name, len(errors), np.median(errors), *within, np.median(stated / errors)])
@@ -121,6 +135,20 @@ def _mistakes(pooled):
         "Right one accused",
     ]
     return markdown(columns, rows)
+
+
+def _slips(pooled):
+    def row(name, groups):
+        wrong = [np.mean((each[:, 0] > each[:, 1]) & (each[:, 3] == 0)) for each in groups]
+        return [name, len(groups[0]), *(f"{share:.1%}" for share in (groups[0][:, 4].mean(), *wrong))]
+
+    right = [name for name in pooled["All"] if name not in (_PAPER, _VTK, *_SLIPS)]
+    rows = [row(name, [group[name] for group in pooled.values()]) for name in _SLIPS]
+    rows.append(
+        row("None: all fits above", [np.vstack([g[name] for name in right]) for g in pooled.values()])
+    )
+    shares = [f"Past P90, not undetermined: {label.lower()}" for label in pooled]
+    return markdown(["Slip", "Fits", "Said to be misread", *shares], rows)
 
 
 def speed():

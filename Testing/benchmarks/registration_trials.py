@@ -8,6 +8,7 @@ import pancreasnav as pn
 from Testing.benchmarks.voxel_clicks import VoxelCutter, mistracked, random_warp
 
 _MOST_POSES = 8000
+_MISREAD = ("make more sense", "behind the transducer", "twice the scan's depth")
 
 
 class Trial(NamedTuple):
@@ -66,6 +67,12 @@ class Examiner:
             right.append(Trial([frame.without(0)], pose))
         return wrong, right
 
+    def in_the_duodenum(self, count):
+        """Trials from the duodenum that have no click on it; none if it is not segmented."""
+        if "duodenum" not in self.anatomy:
+            return []
+        return self.singles(count, wall=False, cutter=VoxelCutter(self.anatomy, walls=["duodenum"]))
+
     def error(self, pose, trial):
         """The RMS distance from where the pose shows the pancreas's surface to where it is today."""
         vertices = self.anatomy["pancreas"].surface.vertices[::10]
@@ -73,14 +80,29 @@ class Examiner:
         true = (today(vertices, trial.warp) - trial.pose[:3, 3]) @ trial.pose[:3, :3]
         return np.sqrt(np.square(shown - true).sum(axis=1).mean())
 
-    def register(self, trials):
-        """For each trial: the true error, the stated P90, and whether the first click was pointed out."""
-        fits = [pn.eus.register(self.anatomy, trial.frames, seed=seed) for seed, trial in enumerate(trials)]
-        rows = [
-            (self.error(fit.pose, trial), fit.p90_mm, fit.landmarks[0].suspect)
-            for fit, trial in zip(fits, trials, strict=True)
-        ]
-        return np.reshape(rows, (-1, 3))
+    def register(self, trials, without=()):
+        """For each trial: the true error, the stated P90, and whether the first click was pointed out,
+        the fit called undetermined, and the clicks said to be misread.
+        """
+        anatomy, rows = self.anatomy.without(*without), []
+        for seed, trial in enumerate(trials):
+            fit = pn.eus.register(anatomy, trial.frames, seed=seed)
+            misread = any(words in note for note in fit.notes for words in _MISREAD)
+            error = self.error(fit.pose, trial)
+            rows.append((error, fit.p90_mm, fit.landmarks[0].suspect, fit.undetermined, misread))
+        return np.reshape(rows, (-1, 5))
+
+
+def misgiven(trials, change):
+    """The same trials, with each frame's points (n, 2) changed as a slip in a file would."""
+    return [
+        trial._replace(
+            frames=[
+                pn.eus.Frame(change(frame.points), frame.structures, frame.pose) for frame in trial.frames
+            ]
+        )
+        for trial in trials
+    ]
 
 
 def today(positions, warp):

@@ -34,7 +34,8 @@ class Landmarks:
 class VoxelCutter:
     """Cuts the organs and vessels of an anatomy that was read from voxels on one lattice."""
 
-    def __init__(self, anatomy, angle=120.0, depth=50.0):
+    def __init__(self, anatomy, angle=120.0, depth=50.0, walls=WALLS):
+        self._walls = walls
         visible = [structure for structure in anatomy.values() if structure.kind in ("organ", "vessel")]
         visible.sort(key=lambda structure: -np.count_nonzero(structure.source.voxels))
         self.names = [structure.name for structure in visible]
@@ -103,13 +104,13 @@ class VoxelCutter:
         for label, (start, mask) in enumerate(zip(starts - low, masks, strict=True), start=1):
             self._labels[tuple(map(slice, start, start + mask.voxels.shape))][mask.voxels] = label
             self._masks.append((start - 1, np.pad(mask.voxels, 1)))
-            if self.names[label - 1] in WALLS:
+            if self.names[label - 1] in self._walls:
                 walls.append(start + np.argwhere(mask.voxels & ~ndimage.binary_erosion(mask.voxels)))
         self._affine = masks[0].affine.copy()
         self._affine[:3, 3] += self._affine[:3, :3] @ low
         self._to_voxels = np.linalg.inv(self._affine)
         voxels = np.vstack(walls)
-        wall_labels = [self.names.index(name) + 1 for name in WALLS if name in self.names]
+        wall_labels = [self.names.index(name) + 1 for name in self._walls if name in self.names]
         self._wall_voxels = voxels[np.isin(self._labels[tuple(voxels.T)], wall_labels)]
 
     def _labels_at(self, positions):

@@ -60,6 +60,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name, meaning in _SETTINGS.items():
         settings.add_argument(f"--{name.replace('_', '-')}", type=float, metavar="X", help=meaning)
     settings.add_argument("--no-wall-contact", action="store_true", help="the probe need not touch a wall")
+    settings.add_argument(
+        "--trust-axes", action="store_true", help="the landmarks' origin and axes are certainly right"
+    )
     add_reading_arguments(parser)
 
 
@@ -74,7 +77,9 @@ def run(options: argparse.Namespace) -> Outcome:
     session = Session(**{field.name: getattr(options, field.name) for field in fields(Session)})
     if depth_mm := session.stated_depth_mm():
         given.setdefault("depth_mm", depth_mm)
-    settings = eus.RegistrationSettings(wall_contact=not options.no_wall_contact, **given)
+    settings = eus.RegistrationSettings(
+        wall_contact=not options.no_wall_contact, trust_axes=options.trust_axes, **given
+    )
     inputs = [
         options.segmentation,
         options.labels,

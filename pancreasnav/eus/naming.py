@@ -7,6 +7,8 @@ from pancreasnav.errors import InputError
 
 WALLS = ("stomach", "duodenum")
 
+_USUAL_MM2, _FRAGMENT = {"stomach": 30_000.0, "duodenum": 16_000.0}, 0.4
+
 # Where the confluence has no label, all that is sure is that it lies somewhere along the veins.
 _HOLDERS = MERGED_INTO | {"portal_confluence": ("portal_vein_and_splenic_vein", "veins")}
 
@@ -45,6 +47,14 @@ def walls_of(anatomy: Anatomy, station: str | None = None) -> list[Structure]:
             "without wall contact (in Python, RegistrationSettings(wall_contact=False))."
         )
     return [wall for wall in dict.fromkeys(found) if wall]
+
+
+def missing_wall(anatomy: Anatomy) -> str | None:
+    """The stomach or the duodenum, if it is not segmented, or only a fragment is, but there is some wall."""
+    found = {name: _find(anatomy, name) for name in WALLS}
+    shares = {name: wall.surface.area / _USUAL_MM2[name] if wall else 0.0 for name, wall in found.items()}
+    least = min(shares, key=shares.__getitem__)
+    return least if any(found.values()) and shares[least] < _FRAGMENT else None
 
 
 def _find(anatomy: Anatomy, name: str) -> Structure | None:

@@ -13,6 +13,7 @@ from pancreasnav.geometry import Mask
 from pancreasnav.geometry.rigid import perpendiculars, unit
 
 _SITE_MM = 6.0
+_UNLABELLED_SITES = 500
 
 
 class Atlas:
@@ -20,7 +21,8 @@ class Atlas:
 
     The wall is structure number `wall`, or None if none is segmented. `sites` (7, n) are poses that look
     straight out of it, and `site_distances` how far each structure is from each. `inside` tells, for
-    each cell of the named structures' grids, whether the structure fills it.
+    each cell of the named structures' grids, whether the structure fills it. Unless the station is given,
+    the probe may also be in the `unlabelled` stomach or duodenum, which then has sites too.
     """
 
     def __init__(self, anatomy: Anatomy, names: Iterable[str], station: str | None = None) -> None:
@@ -35,8 +37,12 @@ class Atlas:
         self.kinds = np.array([group[0].kind for group in groups])
         self.voxel_variances = np.array([_voxel_variance(group[0]) for group in groups])
         self.wall = len(structures) if walls else None
+        self.wall_mm2 = sum(wall.surface.area for wall in walls)
+        self.unlabelled = tables.lumen(anatomy) if station is None else None
         if self.wall is not None:
             self.sites = _sites(self.grids.samples[:, self.grids.firsts[self.wall] :])
+            if self.unlabelled:
+                self.sites = np.hstack([self.sites, self.unlabelled.poses(_UNLABELLED_SITES)])
             self.site_distances = np.array([self._distances(number) for number in range(len(groups))])
 
     def _distances(self, structure: int) -> np.ndarray:

@@ -39,6 +39,10 @@ class Belief:
         axes = unit(self._rng.standard_normal((_DRAWS, 3))) if axis is None else axis
         self._poses = self._poses @ turn_about(centre, axes * np.linspace(-np.pi, np.pi, _DRAWS)[:, None])
 
+    def allow_for(self, poses: np.ndarray) -> None:
+        """Let these poses of the first frame take the place of as many of the draws."""
+        self._poses[self._rng.choice(_DRAWS, len(poses), replace=False)] = poses
+
     def p90s(
         self, pose: np.ndarray, target: np.ndarray, sector: np.ndarray, motion_mm: float
     ) -> tuple[float, float]:

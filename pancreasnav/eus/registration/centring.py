@@ -11,7 +11,6 @@ import numpy as np
 
 from pancreasnav.eus.registration.likelihood import BOUNDARY_MM, Likelihood, Match
 from pancreasnav.eus.registration.sector_lattice import Lattice, sector_lattice
-from pancreasnav.eus.registration.settings import RegistrationSettings
 from pancreasnav.eus.registration.tolerances import Rows, alike
 from pancreasnav.eus.registration.twists import dot
 
@@ -41,7 +40,8 @@ def centring_weights(likelihood: Likelihood, poses: np.ndarray) -> np.ndarray:
     settings, rows = likelihood.settings, likelihood.rows
     lattice = sector_lattice(settings.sector_degrees, settings.depth_mm)
     clicks = np.einsum("bkd,bkda->bka", rows.points - rows.planes[..., 3], rows.planes[..., :2])
-    judged = _can_be_central(rows, clicks) & _within(clicks, settings).all(axis=1, keepdims=True)
+    within = settings.beyond_sector(clicks) <= _OVERSHOOT_MM
+    judged = _can_be_central(rows, clicks) & within.all(axis=1, keepdims=True)
     is_vessel = rows.kinds == "vessel"
     match = likelihood.match(poses)
     log_ratios = np.zeros(poses.shape[1:])
@@ -118,9 +118,3 @@ def _can_be_central(rows: Rows, clicks: np.ndarray) -> np.ndarray:
     apart = np.linalg.norm(clicks[:, :, None] - clicks[:, None], axis=-1) > _PIECE_MM
     together = alike(rows.frames) & alike(rows.structures) & ~(apart & (rows.kinds == "vessel")[..., None])
     return is_click & (rows.kinds != "point") & ((together & is_click).sum(axis=-1) == 1)
-
-
-def _within(clicks: np.ndarray, settings: RegistrationSettings) -> np.ndarray:
-    depths = np.linalg.norm(clicks, axis=-1)
-    beside = np.abs(np.arctan2(clicks[..., 0], clicks[..., 1])) - np.radians(settings.sector_degrees) / 2
-    return np.maximum(depths - settings.depth_mm, depths * beside) <= _OVERSHOOT_MM

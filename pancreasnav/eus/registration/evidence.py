@@ -26,12 +26,16 @@ class Click(NamedTuple):
 
 
 class Evidence:
-    """`landmarks` and their `points` (n, 3) are in the order given; `names` are their structures."""
+    """`landmarks` and their `points` (n, 3) are in the order given; `names` are their structures.
+
+    `tracker_poses` are those of the frames that have landmarks.
+    """
 
     def __init__(self, anatomy: Anatomy, frames: Frame | Iterable[Frame]) -> None:
         self._given = list(frames) if isinstance(frames, Iterable) else [frames]
         used = _usable(self._given)
-        self._poses = dict(zip(used, _relative_poses(used), strict=True))
+        self.tracker_poses = _tracker_poses(used)
+        self._poses = dict(zip(used, _relative(self.tracker_poses), strict=True))
         self.landmarks = [
             Click(place, number, name, resolve(anatomy, name))
             for place, frame in used.items()
@@ -49,7 +53,8 @@ class Evidence:
         sizes = np.array([len(frame) for frame in used.values()])
         real = np.arange(sizes.max()) < sizes[:, None]
         points, structures = np.zeros((*real.shape, 2)), np.full(real.shape, -1)
-        points[real] = np.vstack([frame.points for frame in used.values()])[self.order]
+        self._in_images = np.vstack([frame.points for frame in used.values()])
+        points[real] = self._in_images[self.order]
         structures[real] = [self.names.index(self.landmarks[row].structure.name) for row in self.order]
         self.clicks = Clicks(points[None], structures[None], np.array([list(self._poses.values())]))
 
@@ -59,9 +64,10 @@ class Evidence:
 
     @property
     def faces_away(self) -> bool:
-        """Whether more clicks lie behind the transducer than a slip or two of the hand would explain."""
-        depths = np.concatenate([frame.points[:, 1] for frame in self._given])
-        return bool((depths < -_BEHIND_MM).sum() > max(1, 0.2 * len(depths)))
+        return _more_than_slips(self._in_images[:, 1] < -_BEHIND_MM)
+
+    def reaches_past(self, depth_mm: float) -> bool:
+        return _more_than_slips(np.linalg.norm(self._in_images, axis=1) > depth_mm)
 
     @property
     def line(self) -> tuple[np.ndarray, np.ndarray | None] | None:
@@ -77,6 +83,10 @@ class Evidence:
         if variances[:2].sum() > tolerance**2:
             return None
         return centre, axes[:, 2] if variances[2] > _LINE_MM**2 else None
+
+
+def _more_than_slips(astray: np.ndarray) -> bool:
+    return bool(astray.sum() > max(1, 0.2 * len(astray)))
 
 
 def _usable(frames: list[Frame]) -> dict[int, Frame]:
@@ -95,7 +105,7 @@ def _usable(frames: list[Frame]) -> dict[int, Frame]:
     return {place: frame for place, frame in enumerate(frames) if len(frame)}
 
 
-def _relative_poses(frames: dict[int, Frame]) -> np.ndarray:
+def _tracker_poses(frames: dict[int, Frame]) -> np.ndarray:
     if len(frames) == 1:
         return np.eye(4)[None]
     if untracked := [str(place + 1) for place, frame in frames.items() if frame.pose is None]:
@@ -103,7 +113,10 @@ def _relative_poses(frames: dict[int, Frame]) -> np.ndarray:
             f"Frames are registered together by their tracked poses, and frame {', '.join(untracked)} has "
             "none. Give each frame its pose (image → tracker), or register them one at a time."
         )
-    poses = np.array([frame.pose for frame in frames.values()])
+    return np.array([frame.pose for frame in frames.values()])
+
+
+def _relative(poses: np.ndarray) -> np.ndarray:
     relative = np.linalg.inv(poses[0]) @ poses
     farthest = np.linalg.norm(relative[:, :3, 3], axis=1).max()
     if farthest > _FARTHEST_FRAME_MM:

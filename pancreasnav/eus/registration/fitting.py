@@ -10,12 +10,13 @@ from pancreasnav.anatomy import Anatomy
 from pancreasnav.errors import InputError
 from pancreasnav.eus.fit import Fit, FittedLandmark, TrueError
 from pancreasnav.eus.frame import Frame, checked_pose
+from pancreasnav.eus.registration import notes
 from pancreasnav.eus.registration.atlas import Atlas
 from pancreasnav.eus.registration.belief import Belief
 from pancreasnav.eus.registration.evidence import Evidence
 from pancreasnav.eus.registration.icp import Clouds, icp_poses
 from pancreasnav.eus.registration.likelihood import Likelihood
-from pancreasnav.eus.registration.notes import COLLINEAR, CONTRADICTORY, FACING_AWAY, notes_on
+from pancreasnav.eus.registration.misreadings import misreading
 from pancreasnav.eus.registration.posterior import central_poses
 from pancreasnav.eus.registration.sampling import sample
 from pancreasnav.eus.registration.settings import RegistrationSettings
@@ -57,14 +58,14 @@ def register(
     rng = np.random.default_rng(seed)
     [tries] = evidence.clicks.grouped(1)
     likelihood = Likelihood(atlas, tries, settings)
-    samples, weights = sample(likelihood, rng)
+    samples, weights, log_evidence = sample(likelihood, rng)
     if method == "icp":
         [pose] = icp_poses(Clouds(anatomy, evidence.names), evidence.clicks, np.random.default_rng(seed))
     else:
         [pose] = central_poses(atlas, samples, weights, points) @ tries.first_frames
 
     belief = Belief(likelihood, tries.first_frames[0], samples, weights, rng)
-    doubt = _apply_doubt(belief, evidence, likelihood)
+    doubt = _apply_doubt(belief, evidence, likelihood, log_evidence[0], rng)
     p90_mm, plane_p90_mm = belief.p90s(pose, points, sector, settings.tissue_motion_mm)
     probability, rivals = belief.rivals(pose, points)
     fit = Fit(
@@ -82,21 +83,32 @@ def register(
     if true_pose is not None:
         errors = float(plane_tre(pose, true_pose, sector)), float(target_tre(pose, true_pose, points))
         fit = replace(fit, true_error=TrueError(*errors))
-    return replace(fit, notes=notes_on(fit, anatomy, station, settings))
+    return replace(fit, notes=notes.notes_on(fit, anatomy, station, settings))
 
 
-def _apply_doubt(belief: Belief, evidence: Evidence, likelihood: Likelihood) -> tuple[str, ...]:
+def _apply_doubt(
+    belief: Belief, evidence: Evidence, likelihood: Likelihood, log_evidence: float, rng: np.random.Generator
+) -> tuple[str, ...]:
     """Widen the belief where the clicks cannot bear it, and say why."""
-    # Made to look out of the wall, an image with its axes mixed up can fit well in the wrong place.
-    looks_out = likelihood.rows.contacts and likelihood.settings.sector_degrees <= 180
-    facing_away = looks_out and evidence.faces_away
-    if facing_away or belief.contradictory:
-        belief.free_turns(evidence.points.mean(axis=0), None)
-        return (FACING_AWAY if facing_away else CONTRADICTORY,)
-    if line := evidence.line:
+    cause = _out_of_sight(evidence, likelihood)
+    if not cause and (line := evidence.line) and not belief.contradictory:
         belief.free_turns(*line)
-        return (COLLINEAR,)
-    return ()
+        return (notes.COLLINEAR,)
+    other = misreading(evidence, likelihood, log_evidence, rng)
+    causes = [cause] if cause else [other.note] if other else []
+    causes += [notes.CONTRADICTORY] * (belief.contradictory and not cause)
+    if causes:
+        belief.free_turns(evidence.points.mean(axis=0), None)
+    if other:
+        belief.allow_for(other.poses)
+    return tuple(causes)
+
+
+def _out_of_sight(evidence: Evidence, likelihood: Likelihood) -> str | None:
+    # Made to look out of the wall, an image with its axes mixed up can fit well in the wrong place.
+    if likelihood.rows.contacts and likelihood.settings.sector_degrees <= 180 and evidence.faces_away:
+        return notes.FACING_AWAY
+    return notes.TOO_DEEP if evidence.reaches_past(2 * likelihood.settings.depth_mm) else None
 
 
 def _fitted_landmarks(evidence: Evidence, belief: Belief, pose: np.ndarray) -> tuple[FittedLandmark, ...]:

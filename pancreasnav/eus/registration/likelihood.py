@@ -21,6 +21,7 @@ _LEAST_CROSSING = 0.3
 _USUAL_DENSITY = 0.007  # of a click on its structure, for each mm²
 _LOOSE_SHARE, _LOOSE_WIDTH = 0.05, 3.0  # the wall is sometimes pushed or distended
 _BEAM_COSINE, _BEAM_SLACK = 0.62, 0.26
+_BEAM_SHARE = (1 - _BEAM_COSINE + _BEAM_SLACK * (np.pi / 2) ** 0.5) / 2  # of all directions
 _TURN_RADIANS, _SHIFT_MM = 0.35, 12.0  # the reach within which a linearisation is believed
 _VALUES_AT_ONCE = 24_000  # stays in the processor's cache
 
@@ -30,7 +31,8 @@ class Match:
     """Each row of evidence against its structure's nearest sample, as (..., tries, rows, poses).
 
     `squares` are the squared distances across the structure, and `trust` is the chance of being no mistake.
-    `beam_excess` is negative where a frame looks too far from straight out of the wall.
+    `beam_excess` is negative where a frame looks too far from straight out of the wall, and `on_wall` is
+    the chance that it touches the segmented wall at all.
     """
 
     axes: np.ndarray
@@ -42,10 +44,11 @@ class Match:
     densities: np.ndarray
     trust: np.ndarray
     beam_excess: np.ndarray
+    on_wall: np.ndarray
 
     @property
     def log_density(self) -> np.ndarray:
-        return np.log(self.densities).sum(axis=1) - 0.5 * np.square(self.beam_excess).sum(axis=1)
+        return np.log(self.densities).sum(axis=1)
 
     @property
     def distances(self) -> np.ndarray:
@@ -89,6 +92,7 @@ class Likelihood:
         turn = axes.transpose(1, 2, 0, 3)
         offsets = rows.points @ turn + poses[4:, :, None]
         nearest = grids.samples.take(grids.nearest(rows.structures[..., None], offsets), axis=1, mode="clip")
+        transducers = offsets[:, :, : rows.contacts].copy()
         offsets -= nearest[:3]
         directions, radii = nearest[3:6], nearest[6]
         precisions = 1 / (
@@ -100,7 +104,14 @@ class Likelihood:
         densities, trust = self._densities(misfit, precisions, dot(directions, self._normals @ turn))
         cosines = dot(directions[:, :, : rows.contacts], self._beams @ turn)
         beam_excess = np.minimum(cosines - _BEAM_COSINE, 0) / (_BEAM_SLACK + blur_mm / 40)
-        return Match(axes, offsets, directions, radii, squares, precisions, densities, trust, beam_excess)
+        wall = np.s_[:, : rows.contacts]
+        touching = densities[wall] * np.exp(-0.5 * np.square(beam_excess))
+        densities[wall] = touching + self._unlabelled(transducers, precisions[wall])
+        on_wall = touching / densities[wall]
+        trust[wall] *= on_wall
+        return Match(
+            axes, offsets, directions, radii, squares, precisions, densities, trust, beam_excess, on_wall
+        )
 
     @property
     def held_directions(self) -> np.ndarray:
@@ -126,6 +137,13 @@ class Likelihood:
         right[wall] += loose / _LOOSE_WIDTH**2
         return densities, right / densities
 
+    def _unlabelled(self, transducers: np.ndarray, precisions: np.ndarray) -> np.ndarray | float:
+        """The density of being in the unsegmented lumen, on the scale where a perfect contact has 1."""
+        if self.atlas.unlabelled is None:
+            return 0.0
+        contact_mm3 = self.atlas.wall_mm2 * np.sqrt(2 * np.pi / precisions)
+        return self.atlas.unlabelled.odds_at(transducers) * contact_mm3 * _BEAM_SHARE
+
     def _linearise(self, match: Match) -> tuple[np.ndarray, np.ndarray]:
         offsets = np.einsum("adbn,dbkn->abkn", match.axes, match.offsets)
         directions = np.einsum("adbn,dbkn->abkn", match.axes, match.directions)
@@ -139,8 +157,8 @@ class Likelihood:
         gradient = -np.concatenate([cross(arms, pulls), pulls]).sum(axis=2)
 
         tips = cross(beams, directions[:, :, : self.rows.contacts]) * (match.beam_excess < 0) / _BEAM_SLACK
-        information[:3, :3] += np.einsum("ibkn,jbkn->ijbn", tips, tips)
-        gradient[:3] -= (tips * match.beam_excess).sum(axis=2)
+        information[:3, :3] += np.einsum("ibkn,jbkn->ijbn", tips * match.on_wall, tips)
+        gradient[:3] -= (tips * match.on_wall * match.beam_excess).sum(axis=2)
         for axis in range(6):
             information[axis, axis] += (_TURN_RADIANS if axis < 3 else _SHIFT_MM) ** -2
         return gradient, information

@@ -6,7 +6,7 @@ from pancreasnav.anatomy import Anatomy
 from pancreasnav.anatomy.names import role_of
 from pancreasnav.anatomy.vocabulary import label_of
 from pancreasnav.eus.fit import Fit
-from pancreasnav.eus.naming import WALLS, walls_of
+from pancreasnav.eus.naming import missing_wall, walls_of
 from pancreasnav.eus.registration.settings import RegistrationSettings
 
 COLLINEAR = (
@@ -21,6 +21,27 @@ FACING_AWAY = (
     "The pose is undetermined: several landmarks lie behind the transducer, where a linear scope sees "
     "nothing. Check the image's axes: the transducer is at the origin, +y runs along the beam, +x across it."
 )
+TOO_DEEP = (
+    "The pose is undetermined: several landmarks lie at over twice the scan's depth. "
+    "Give millimetres from the transducer, not pixels; if they are, state the scan's depth."
+)
+_MISREAD = "The pose is undetermined: the landmarks make more sense {}. {}.".format
+SWAPPED = _MISREAD(
+    "with x and y swapped", "Give x across the beam and y along it; if they are, state the probe's sector"
+)
+UPSIDE_DOWN = _MISREAD(
+    "upside down",
+    "Give y from the transducer, not from the picture's far edge; if it is, say so with --trust-axes "
+    "(in Python, RegistrationSettings(trust_axes=True))",
+)
+FROM_THE_CORNER = _MISREAD(
+    "measured from the picture's corner",
+    "Give millimetres from the transducer; if they are, state the probe's sector and depth",
+)
+CENTIMETRES = _MISREAD("as centimetres", "Give millimetres")
+PIXELS = _MISREAD("at a smaller scale", "Give millimetres, not pixels; if they are, state the scan's depth")
+MIRRORED = _MISREAD("mirrored", "Check which side of the image is towards the scope's tip")
+INVERTED = _MISREAD("with the tracked poses inverted", "Give each pose from image to tracker")
 
 
 def notes_on(
@@ -63,9 +84,10 @@ def _on_landmarks(fit: Fit, anatomy: Anatomy) -> Iterator[str]:
 
 
 def _on_wall(anatomy: Anatomy) -> Iterator[str]:
-    walls = [wall.name for wall in walls_of(anatomy)]
-    if not walls:
+    if not walls_of(anatomy):
         yield "Neither stomach nor duodenum is segmented, so the probe's contact with the wall is not used."
-    elif len(walls) == 1 and walls[0] in WALLS:
-        [missing] = set(WALLS) - set(walls)
-        yield f"The {missing} is not segmented, so this fit holds only if the probe was in the {walls[0]}."
+    elif missing := missing_wall(anatomy):
+        yield (
+            f"The {missing} is not segmented, or only in part, so the error allows for the probe being "
+            "anywhere that it could lie. Segment it, or give the station, for a closer fit."
+        )

@@ -29,7 +29,7 @@ def posterior_poses(
     """For each try, the posterior's central pose (4, 4) for the target's points; NaN with too few clicks."""
     poses = np.full((len(clicks), 4, 4), np.nan)
     for tries in clicks.grouped(max(1, int(_EFFORT_AT_ONCE / settings.effort))):
-        samples, weights = sample(Likelihood(atlas, tries, settings), rng)
+        samples, weights, _ = sample(Likelihood(atlas, tries, settings), rng)
         poses[tries.rows] = central_poses(atlas, samples, weights, target) @ tries.first_frames
     return poses
 

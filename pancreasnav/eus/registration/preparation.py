@@ -6,21 +6,28 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from pancreasnav.anatomy import Anatomy, Structure
-from pancreasnav.eus.naming import resolve, walls_of
+from pancreasnav.eus.naming import missing_wall, resolve, walls_of
 from pancreasnav.eus.registration.nearest import NearestGrid, nearest_grid, own_frame, samples_of
+from pancreasnav.eus.registration.unlabelled import UnlabelledLumen, solids, unlabelled_lumen
 from pancreasnav.geometry import Mask
 
 
 class Tables:
     """What has been built in the own frame of one structure, usually the stomach."""
 
-    def __init__(self, frame: np.ndarray, grids: dict | None = None, insides: dict | None = None) -> None:
-        self.frame = frame
+    def __init__(
+        self,
+        frame: np.ndarray,
+        grids: dict | None = None,
+        insides: dict | None = None,
+        lumen: tuple[list[Structure], UnlabelledLumen] | None = None,
+    ) -> None:
+        self.frame, self._lumen = frame, lumen
         self._grids: WeakKeyDictionary[Structure, dict[tuple, NearestGrid]] = WeakKeyDictionary(grids or {})
         self._insides: WeakKeyDictionary[Structure, np.ndarray] = WeakKeyDictionary(insides or {})
 
     def __reduce__(self) -> tuple:
-        return Tables, (self.frame, dict(self._grids), dict(self._insides))
+        return Tables, (self.frame, dict(self._grids), dict(self._insides), self._lumen)
 
     def grid(
         self, parts: Sequence[Structure], finest_mm: float = 2.0, most_cells: int = 250_000
@@ -40,6 +47,16 @@ class Tables:
             source = structure.mask if isinstance(structure.source, Mask) else structure.mask_on(voxels)
             self._insides[structure] = source.on(voxels).voxels.ravel()
         return self._insides[structure]
+
+    def lumen(self, anatomy: Anatomy) -> UnlabelledLumen | None:
+        """Where the wall that is not segmented can lie, if one is not."""
+        if not missing_wall(anatomy):
+            return None
+        # To hold on to the owner would keep these tables alive for ever.
+        others = [structure for structure in solids(anatomy) if structure is not walls_of(anatomy)[0]]
+        if self._lumen is None or self._lumen[0] != others:
+            self._lumen = others, unlabelled_lumen(anatomy, self.frame)
+        return self._lumen[1]
 
 
 _TABLES: WeakKeyDictionary[Structure, Tables] = WeakKeyDictionary()
@@ -73,6 +90,7 @@ def prepare(anatomy: Anatomy, names: Iterable[str] | None = None) -> Preparation
         tables.inside(structure)
     if walls:
         tables.grid(walls)
+    tables.lumen(anatomy)
     return Preparation(anatomy, _owner(anatomy, structures), tables)
 
 

@@ -1,6 +1,7 @@
 """Weighted samples of the posterior, by importance sampling from bumps laid over what the search found."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -52,21 +53,34 @@ class Bumps:
         return np.concatenate(sums, axis=-1)[:, 0]
 
 
-def sample(likelihood: Likelihood, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Poses (7, tries, n), and their weights (tries, n), which sum to one for each try."""
+class Samples(NamedTuple):
+    """Poses (7, tries, n), and their weights (tries, n), which sum to one for each try.
+
+    `log_evidence` (tries) is how likely the clicks are under all poses together, up to a constant that is
+    the same for any clicks on the same structures, and for any effort.
+    """
+
+    poses: np.ndarray
+    weights: np.ndarray
+    log_evidence: np.ndarray
+
+
+def sample(likelihood: Likelihood, rng: np.random.Generator) -> Samples:
     settings = likelihood.settings
     count, draws = round(_BUMPS * settings.effort**0.55), round(_DRAWS * settings.effort**0.3)
-    poses, weights = _adaptive_sample(likelihood, search(likelihood, count, rng), draws, rng)
+    poses, weights, log_evidence = _adaptive_sample(likelihood, search(likelihood, count, rng), draws, rng)
     kept, weights = thin(weights, round(_KEPT * settings.effort**0.7), rng)
     poses = pick(poses, kept)
+    weights = weights / weights.sum(axis=1, keepdims=True)
     if settings.centring:
         weights = weights * centring_weights(likelihood, poses)
-    return poses, (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+    totals = weights.sum(axis=1)
+    return Samples(poses, (weights / totals[:, None]).astype(np.float32), log_evidence + np.log(totals))
 
 
 def _adaptive_sample(
     likelihood: Likelihood, centres: np.ndarray, draws: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each round lays its bumps where earlier ones found weight; every pose is weighed against them all."""
     rounds: list[Bumps] = []
     poses = np.zeros((*centres.shape[:2], 0), np.float32)
@@ -83,4 +97,5 @@ def _adaptive_sample(
         weights = np.exp(np.maximum(log_weights - log_weights.max(axis=1, keepdims=True), -60))
         centres = pick(poses, resample(weights**_TEMPER, centres.shape[-1], rng))
     # Truncation keeps one lucky draw in a bump's tail from taking all the weight.
-    return poses, np.minimum(weights, weights.mean(axis=1, keepdims=True) * weights.shape[1] ** 0.5)
+    weights = np.minimum(weights, weights.mean(axis=1, keepdims=True) * weights.shape[1] ** 0.5)
+    return poses, weights, log_weights.max(axis=1) + np.log(weights.sum(axis=1) / draws)

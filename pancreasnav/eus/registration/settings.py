@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from pancreasnav.ranges import check_ranges
 
 _RANGES = {
@@ -27,7 +29,7 @@ class RegistrationSettings:
     `tissue_motion_mm` is how far each structure has moved against its neighbours since the CT.
     `mistake_rate` is the share of clicks that are mislabelled or misplaced. `centring` is the chance that
     the user clicks the middle of what a sector of `sector_degrees` and `depth_mm` shows of each structure.
-    `effort` scales the search.
+    `effort` scales the search. `trust_axes` says that the clicks' origin and axes cannot have been mixed up.
     """
 
     click_mm: float = 2.0
@@ -41,6 +43,13 @@ class RegistrationSettings:
     depth_mm: float = 50.0
     wall_contact: bool = True
     effort: float = 1.0
+    trust_axes: bool = False
 
     def __post_init__(self) -> None:
         check_ranges(self, _RANGES)
+
+    def beyond_sector(self, points: np.ndarray) -> np.ndarray:
+        """How many millimetres each image point (..., 2) lies outside the sector; negative within it."""
+        depths = np.linalg.norm(points, axis=-1)
+        beside = np.abs(np.arctan2(points[..., 0], points[..., 1])) - np.radians(self.sector_degrees) / 2
+        return np.maximum(depths - self.depth_mm, depths * beside)

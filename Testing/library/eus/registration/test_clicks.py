@@ -62,9 +62,9 @@ def test_a_mislabelled_click_is_pointed_out_and_does_not_spoil_the_fit():
 
 def test_clicks_that_contradict_each_other_never_give_a_small_error():
     frames, _ = tracked(0, 1, 2)
-    in_pixels = [Frame(3 * frame.points, frame.structures, frame.pose) for frame in frames]
-    fit = register(patient(), in_pixels)
-    assert fit.undetermined and fit.p90_mm > 50 and "no pose fits" in fit.notes[0]
+    misnamed = [Frame(frame.points, np.roll(frame.structures, 2), frame.pose) for frame in frames]
+    fit = register(patient(), misnamed)
+    assert fit.undetermined and fit.p90_mm > 50 and any("no pose fits" in note for note in fit.notes)
 
 
 def test_symmetric_vessels_give_rivals_and_an_error_far_above_the_residuals():

@@ -72,7 +72,7 @@ def test_motion_and_tracking_noise_widen_the_error(change):
 @pytest.mark.parametrize("warp_mm", [0.0, 2.0])
 def test_the_stated_p90_covers_about_nine_errors_in_ten(warp_mm):
     examiner = Examiner(patient(), seed=0)
-    errors, stated, _ = examiner.register(examiner.singles(50, warp_mm=warp_mm)).T
+    errors, stated, *_ = examiner.register(examiner.singles(50, warp_mm=warp_mm)).T
     # The bounds allow for the chance in fifty fits; the benchmark measures these closely.
     assert 0.8 <= np.mean(errors <= stated) < 1
     assert np.median(stated / errors) < 4 and np.median(errors) < 25

@@ -148,7 +148,10 @@ def test_the_station_confines_the_probe():
 
 @pytest.mark.parametrize(
     ("missing", "note"),
-    [(("stomach", "duodenum"), "contact with the wall is not used"), (("duodenum",), "holds only if")],
+    [
+        (("stomach", "duodenum"), "contact with the wall is not used"),
+        (("duodenum",), "anywhere that it could lie"),
+    ],
 )
 def test_a_missing_wall_is_pointed_out(missing, note):
     frames, _ = tracked(0, 1)

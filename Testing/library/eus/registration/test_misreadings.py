@@ -1,0 +1,67 @@
+"""Landmarks given with the wrong axes, units or tip side must never make a confident fit."""
+
+import numpy as np
+import pytest
+
+from pancreasnav.eus import Frame, RegistrationSettings, register
+from Testing.benchmarks.registration_trials import Examiner
+from Testing.benchmarks.voxel_clicks import VoxelCutter
+from Testing.library.eus.registration.scenes import frame_of, patient, tracked, views
+
+
+@pytest.mark.parametrize(
+    ("slip", "words"),
+    [
+        (lambda points: points / 10, "centimetres"),
+        (lambda points: points * 1.8, "not pixels"),
+        (lambda points: points * 4, "not pixels"),
+        (lambda points: points + np.array([44, 0]), "corner"),
+    ],
+)
+def test_a_slip_of_axes_or_units_is_named_and_the_error_covers_it(slip, words):
+    for true, seen in views()[:4]:
+        fit = register(patient(), Frame(slip(seen.points), seen.names), reference=true)
+        assert fit.undetermined and words in fit.notes[0]
+        assert fit.p90_mm > 0.8 * fit.true_error.target_mm
+
+
+@pytest.mark.parametrize("height", [50, 60])
+def test_depth_from_the_far_edge_is_seen_unless_that_fits_as_well(height):
+    frames = [Frame(seen.points * (1, -1) + (0, height), seen.names) for _, seen in views()]
+    fits = [register(patient(), frame) for frame in frames]
+    assert sum(fit.undetermined and "upside down" in fit.notes[0] for fit in fits) >= 6
+    trusting = RegistrationSettings(trust_axes=True)
+    assert not any("upside down" in str(register(patient(), one, settings=trusting).notes) for one in frames)
+
+
+def test_swapped_axes_are_seen_even_with_every_click_in_front_of_the_transducer():
+    one_sided = [view for view in views(4, 60) if view[1].points[:, 0].min() > -5]
+    assert len(one_sided) >= 5
+    fits = [register(patient(), Frame(seen.points[:, ::-1], seen.names)) for _, seen in one_sided]
+    assert all(fit.undetermined for fit in fits)
+    assert sum("swapped" in fit.notes[0] for fit in fits) >= len(fits) - 2
+
+
+@pytest.mark.parametrize("places", [(0, 1), (2, 3), (4, 5), (6, 7)])
+def test_tracked_frames_show_a_wrong_tip_side_and_inverted_poses(places):
+    frames, _ = tracked(*places)
+    mirrored = register(patient(), [Frame(one.points * (-1, 1), one.structures, one.pose) for one in frames])
+    assert mirrored.undetermined and "scope's tip" in mirrored.notes[0] and "mirrored" in mirrored.notes[0]
+    inverted = register(
+        patient(), [Frame(one.points, one.structures, np.linalg.inv(one.pose)) for one in frames]
+    )
+    assert inverted.undetermined and "from image to tracker" in inverted.notes[0]
+    assert not register(patient(), frames).undetermined
+
+
+def test_right_landmarks_are_not_said_to_be_misread():
+    fits = [register(patient(), frame_of(view)) for view in views(4, 60)[:25]]
+    assert not any("more sense" in note for fit in fits for note in fit.notes)
+
+
+def test_a_deep_scan_is_registered_once_its_depth_is_stated():
+    deep = Examiner(patient(), seed=0).singles(4, fewest=8, cutter=VoxelCutter(patient(), 180.0, 120.0))
+    settings = RegistrationSettings(sector_degrees=180.0, depth_mm=120.0)
+    assert [register(patient(), trial.frames, settings=settings).undetermined for trial in deep] == [
+        False
+    ] * 4
