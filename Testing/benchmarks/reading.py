@@ -8,11 +8,14 @@ import numpy as np
 
 import pancreasnav as pn
 from pancreasnav.anatomy import Structure
-from pancreasnav.geometry import Grid, Image
-from pancreasnav.geometry.rigid import pose
+from pancreasnav.anatomy.cuts import find_cuts
+from pancreasnav.geometry import Mask
+from pancreasnav.geometry.rigid import unit
 from pancreasnav.io.voxels.nifti import write_nifti
 from pancreasnav.parallel import run_tasks
+from Testing.benchmarks.cases import btcv, complete_abdomens, flare
 from Testing.benchmarks.measuring import markdown, run_command, run_python, seconds
+from Testing.benchmarks.reading_scale import abdomen_labels, scaling
 from Testing.data import REAL_DATA
 from Testing.library.io.peers import dciodvfy_errors, dice, plastimatch_masks, tcia_scans
 
@@ -46,21 +49,63 @@ def accuracy(executor, limit):
         scans = list(tcia_scans(REAL_DATA, Path(folder)).items())[:limit]
         rows = [_agreement(name, contours, images, Path(folder)) for name, (contours, images) in scans]
     columns = ("Scan", "Reading", "Export of voxels", "Export of surfaces", "dciodvfy errors")
-    return f"{survey}\n\nThe lowest Dice against plastimatch:\n\n{markdown(columns, rows)}"
+    agreement = markdown(columns, rows)
+    return (
+        f"{survey}\n\nThe lowest Dice against plastimatch:\n\n{agreement}\n\n{round_fields(executor, limit)}"
+    )
+
+
+def round_fields(executor=None, limit=None):
+    """How often an organ's shape alone is taken to end at a round field."""
+    cases = [*complete_abdomens(), *btcv(), *flare()][:limit]
+    tried = Counter(
+        each for found in run_tasks(_clipped_organs, cases, "Clipping", executor) for each in found
+    )
+    rows = [
+        (
+            loss,
+            *(
+                f"{tried[loss, odd, True]} of {tried[loss, odd, True] + tried[loss, odd, False]}"
+                for odd in (0, 1)
+            ),
+        )
+        for loss in ("none", "2–10%", "10–90%")
+    ]
+    return markdown(("Volume lost", "Found cut, even cases", "Odd cases"), rows)
 
 
 def speed():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        rows = [_label_map_row(folder, slices) for slices in (200, 2000)]
+        rows = [_label_map_row(folder)]
         masks = REAL_DATA / "totalsegmentator" / "s0004" / "segmentations"
         rows.append(("Folder of 117 masks, 255×177×440", *run_python("-c", _READ, masks), "5 s"))
         rows.append(
-            ("`pancreasnav inspect`, 512×512×200", *run_command("inspect", folder / "200.nii.gz"), "")
+            ("`pancreasnav inspect`, 512×512×200", *run_command("inspect", folder / "labels.nii.gz"), "")
         )
         contours, images = tcia_scans(REAL_DATA, folder)["CB07"]
         peer = _against_rt_utils(contours, images)
-    return f"{markdown(('Job, in a new process', 'Seconds', 'GiB', 'Target'), rows)}\n\n{peer}"
+    return f"{markdown(('Job, in a new process', 'Seconds', 'GiB', 'Target'), rows)}\n\n{peer}\n\n{scaling()}"
+
+
+def _clipped_organs(case):
+    anatomy, rng = case.read(), np.random.default_rng(case.number)
+    outcomes = []
+    for organ in (
+        each.source for each in anatomy.values() if each.kind == "organ" and each.source.volume > 15e3
+    ):
+        axis = np.abs(organ.affine[2, :3] / organ.grid.spacing).argmax()
+        columns = np.moveaxis(np.indices(organ.voxels.take([0], axis).shape), 0, -1)
+        offsets = organ.grid.to_patient(columns) - anatomy["pancreas"].source.centroid - rng.normal(0, 20, 3)
+        radii = np.linalg.norm(np.cross(offsets, unit(organ.affine[:3, axis])), axis=-1)
+        clipped = Mask(organ.voxels & (radii < rng.uniform(100, 160)), organ.affine).cropped()
+        lost = 1 - clipped.count / organ.count
+        tries = {"none": organ} | (
+            {"2–10%" if lost < 0.1 else "10–90%": clipped} if 0.02 < lost < 0.9 else {}
+        )
+        for loss, mask in tries.items():
+            outcomes.append((loss, case.held_out, any(cut.radius for cut in find_cuts(mask, None))))
+    return outcomes
 
 
 def _outcome(path):
@@ -99,24 +144,11 @@ def _agreement(name, contours, images, folder):
     return [*row, errors]
 
 
-def _label_map_row(folder, slices):
-    """A real abdomen's labels, on this many slices of 512×512."""
-    anatomy = pn.read_anatomy(REAL_DATA / "pants" / "PanTS_00000030.nii.gz")
-    shape = (512, 512, slices)
-    steps = np.divide(anatomy.grid.shape, shape)
-    nearest = np.ix_(
-        *(((np.arange(size) + 0.5) * step).astype(int) for size, step in zip(shape, steps, strict=True))
-    )
-    labels = np.zeros(anatomy.grid.shape, np.uint8)
-    for value, structure in enumerate(anatomy.values(), start=1):
-        labels[structure.source.on(anatomy.grid).voxels] = value
-    grid = Grid(shape, anatomy.grid.affine @ pose(np.diag(steps)))
-    path = folder / f"{slices}.nii.gz"
-    write_nifti(
-        Image(np.asfortranarray(labels[nearest]), grid.affine), path, dict(enumerate(anatomy, start=1))
-    )
-    job = f"512×512×{slices} label map to {len(anatomy)} surfaces"
-    return job, *run_python("-c", _TO_SURFACES, path), "3 s, 1 GiB" if slices == 200 else ""
+def _label_map_row(folder):
+    labels, names = abdomen_labels((512, 512, 200))
+    write_nifti(labels, folder / "labels.nii.gz", names)
+    job = f"512×512×200 label map to {len(names)} surfaces"
+    return job, *run_python("-c", _TO_SURFACES, folder / "labels.nii.gz"), "3 s, 1 GiB"
 
 
 def _against_rt_utils(contours, images):

@@ -160,6 +160,7 @@ def test_the_real_cbct_is_read_and_written_as_plastimatch_does(real_data, tmp_pa
     daily = pn.read_anatomy(contours)
     organ = daily["Stomach_duo_CBCT"]
     assert "is cut off at the edge of the round field" in daily["small_bowel"].notes
+    assert not any(cut.radius for cut in organ.cuts)
     assert dice(plastimatch_masks(contours, images)["Stomach_duo_CBCT"], organ.source) >= 0.97
     pn.io.write_anatomy(
         daily.with_structures([Structure("smooth", organ.surface)]), tmp_path / "rs.dcm", images
