@@ -25,7 +25,8 @@ class FrameFacts:
     """What is known of a frame; None is unknown. Matrices are nested lists.
 
     A tracked frame has `pose` (image → tracker) or `pixel_to_tracker`. A simulated one has `made_from`,
-    which names its patient, and may have its `true_pose` in that patient.
+    which names its patient, and may have its `true_pose` in that patient. A `blank` one only
+    holds landmarks from a file, whose axes no picture confirms.
     """
 
     pixel_mm: Any = None
@@ -36,6 +37,7 @@ class FrameFacts:
     made_from: str | None = None
     true_pose: Any = None
     place: str = ""
+    blank: bool = False
 
     def as_json(self) -> dict[str, Any]:
         return {name: np.asarray(value).tolist() for name, value in asdict(self).items()}
@@ -129,6 +131,13 @@ class SceneFrame:
     def click(self, structure: str, point: ArrayLike) -> None:
         """Add a landmark, in millimetres across and along the beam."""
         self.markups.AddControlPoint(*np.append(point, 0.0), structure)
+
+    def take(self, landmarks: Frame) -> None:
+        """Add these landmarks, and their tracked pose unless the frame has its own."""
+        if landmarks.pose is not None and not self.is_tracked:
+            self.track(landmarks.pose)
+        for structure, point in zip(landmarks.structures, landmarks.points, strict=True):
+            self.click(structure, point)
 
     def calibrate(self, **facts: Any) -> None:
         """Set `pixel_mm`, `transducer` or `tip`. Clicks stay on their pixels."""

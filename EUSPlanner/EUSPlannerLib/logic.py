@@ -14,6 +14,7 @@ from slicer.i18n import tr as _
 
 from EUSPlannerLib import sources, tasks
 from EUSPlannerLib.frames import SceneFrame
+from EUSPlannerLib.importing import import_landmarks
 from EUSPlannerLib.outcome import Outcome
 from EUSPlannerLib.parameters import (
     POINT_TARGET,
@@ -149,11 +150,11 @@ class EUSPlannerLogic(ModuleLogic):
         pixels, facts = (
             source.picture(index) if isinstance(source, sources.Recording) else sources.of_volume(source)
         )
-        frame = self.procedure.add(pixels, replace(facts, **calibration))
-        for sample in self.procedure.frames:
-            if sample.facts.made_from is not None:
-                self.procedure.remove(sample)
-        return frame
+        return self.procedure.add_real(pixels, replace(facts, **calibration))
+
+    def import_landmarks(self, path: str | Path, in_pixels: bool = False) -> list[SceneFrame]:
+        """The frames that a landmark file went to. `in_pixels` means those of the current frame's picture."""
+        return import_landmarks(self.procedure, Path(path), in_pixels, self.parameters.depth_mm)
 
     def practise(
         self, view: eus.View | None = None, seed: int | None = None, tracked: bool = False
@@ -214,13 +215,14 @@ class EUSPlannerLogic(ModuleLogic):
     def _fit(self, anatomy: Anatomy, frames: list[SceneFrame], inputs: str) -> Outcome:
         parameters = self.parameters
         landmarks = {frame.number: frame.landmarks() for frame in frames}
+        on_pictures = not any(frame.facts.blank for frame in frames)
         fit = eus.register(
             anatomy,
             landmarks.values(),
             self.checked_target(),
             method=parameters.method.value,
             station=parameters.station.value or None,
-            settings=registration_settings(parameters),
+            settings=replace(registration_settings(parameters), trust_axes=on_pictures),
             reference=next((frame.facts.true_pose for frame in frames if len(landmarks[frame.number])), None),
         )
         rows = {f.number: [row for row, click in enumerate(f.clicks) if click.used] for f in frames}
@@ -261,5 +263,4 @@ class EUSPlannerLogic(ModuleLogic):
             frame = self.procedure.add(
                 *sources.of_simulation(sample.picture, made_from=self._simulation_key())
             )
-            for structure, point in zip(sample.clicks.structures, sample.clicks.points, strict=True):
-                frame.click(structure, point)
+            frame.take(sample.clicks)

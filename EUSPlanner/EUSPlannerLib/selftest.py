@@ -14,6 +14,7 @@ from EUSPlannerLib.panels.practise import PractisePanel
 from EUSPlannerLib.panels.register import RegisterPanel
 from EUSPlannerLib.parameters import Search
 from pancreasnav import eus
+from pancreasnav.errors import InputError
 from pancreasnav.geometry import rigid
 from pancreasnav.scene.nodes.placement import to_array
 from pancreasnav.scene.nodes.reading import fingerprint
@@ -39,6 +40,7 @@ class EUSPlannerTest(SelfTest):
         self.check_calibrating_a_mirrored_picture()
         self.check_editing_clicks()
         self.check_doubtful_fits()
+        self.check_importing_landmarks()
         self.check_reopening()
         self.check_moving_the_patient()
 
@@ -66,6 +68,7 @@ class EUSPlannerTest(SelfTest):
     def check_planning(self) -> None:
         panel, segmentation = self.driver.open(PlanPanel), self.logic.parameters.segmentation
         self.assertFalse(self.logic.procedure.current.markups.GetDisplayNode().GetVisibility())
+        self.assertTrue(self.screen.scratch.get("EUS wall").GetDisplayVisibility(), "The 3D view is empty.")
         before, self.logic.parameters.search = fingerprint(segmentation), Search.QUICK
         self.click(panel.run.button)
         job, stored = panel.run.job, self.logic.stored
@@ -78,6 +81,7 @@ class EUSPlannerTest(SelfTest):
         self.assertTrue(stored.map_node.GetDisplayNode().GetVisibility())
         self.assertEqual(fingerprint(segmentation), before)
         self.assertEqual(panel.ui.table.rowCount, len(stored.plan.views) + len(stored.plan.pairs))
+        self.assertEqual(panel.ui.table.item(0, 4).text(), stored.plan.views[0].harder_day.p90_text)
         self.assertTrue(np.isfinite(slicer.util.arrayFromModelCellData(stored.map_node, "P90 (mm)")).all())
         best = slicer.util.arrayFromTransformMatrix(stored.transform_node(0))
         np.testing.assert_allclose(best, stored.plan.views[0].pose)
@@ -191,6 +195,32 @@ class EUSPlannerTest(SelfTest):
         self.click(panel.ui.nextButton)
         self.assert_ct_shows(session.outcome.fit.rivals[0].pose)
         self.click(panel.ui.removeButton)
+        self.assertEqual(session.frames, [first])
+
+    def check_importing_landmarks(self) -> None:
+        panel, session = self.driver.module.panel(RegisterPanel), self.logic.procedure
+        first, pair = session.current, self.logic.stored.plan.pairs[0]
+        panel.import_file(self.folder / "pair_1.csv")
+        self.settle()
+        self.assertEqual(session.together, session.frames[1:])
+        pose = slicer.util.arrayFromTransformMatrix(session.frames[1].transform_node)
+        self.assertLess(eus.plane_tre(pose, pair.views[0].pose), 4)
+
+        in_pixels = self.folder / "pixels.csv"
+        in_pixels.write_text("structure,column,row\naorta,130,120\nSMV,190,80\n", encoding="utf-8")
+        frame = self.logic.add_frame(
+            self.folder / "frame.png", pixel_mm=(0.25, 0.25), transducer=(170, 0), tip="left"
+        )
+        self.assertRaisesRegex(InputError, "Choose “in pixels”", panel.import_file, in_pixels)
+        panel.ui.unitsBox.currentIndex = 1
+        panel.import_file(in_pixels)
+        np.testing.assert_allclose(frame.landmarks().points, [(10, 30), (-5, 20)], atol=1e-6)
+        self.assertRaisesRegex(InputError, "need their picture", panel.import_file, in_pixels)
+        panel.ui.unitsBox.currentIndex = 0
+        for added in session.frames[1:]:
+            session.remove(added)
+        self.driver.module.refresh()
+        self.settle()
         self.assertEqual(session.frames, [first])
 
     def check_reopening(self) -> None:

@@ -80,6 +80,14 @@ class Session:
             raise
         return frame
 
+    def add_real(self, pixels: np.ndarray, facts: FrameFacts) -> SceneFrame:
+        """A real frame takes the place of the sample's."""
+        frame = self.add(pixels, facts)
+        for sample in self.frames:
+            if sample.facts.made_from is not None:
+                self.remove(sample)
+        return frame
+
     def remove(self, frame: SceneFrame) -> None:
         self.publish(None)
         for node in (frame.image, frame.markups):

@@ -17,6 +17,7 @@ from pancreasnav.scene.nodes.placement import volume_grid, world_matrix
 
 Picture = tuple[np.ndarray, FrameFacts]
 _SEQUENCE_SUFFIXES = (".mha", ".mhd", ".nrrd")
+_BLANK_PIXEL_MM = 0.5
 
 
 class Recording:
@@ -55,6 +56,13 @@ def of_volume(volume: Any) -> Picture:
 def of_simulation(picture: Image, **facts: Any) -> Picture:
     transducer = picture.grid.to_index(np.zeros(3))[:2]
     return picture.values[..., 0].T, FrameFacts(picture.grid.spacing[:2], transducer, "right", **facts)
+
+
+def blank(points: np.ndarray, depth_mm: float) -> Picture:
+    """A black picture that has room for the sector and for these image points."""
+    reach = round(1.05 * max(depth_mm, np.abs(points).max()) / _BLANK_PIXEL_MM)
+    facts = FrameFacts((_BLANK_PIXEL_MM,) * 2, (reach, 0), "right", blank=True)
+    return np.zeros((reach + 1, 2 * reach + 1), np.uint8), facts
 
 
 def _of_image(image: UltrasoundImage) -> Picture:

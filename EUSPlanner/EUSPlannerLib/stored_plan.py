@@ -76,7 +76,14 @@ class StoredPlan:
         plan = made.plan
         with self.results.replacing() as new:
             new.update(_add_wall(made))
-            columns = [_("View"), _("Where"), _("Landmarks"), _("P90 at the target (mm)")]
+            columns = [
+                _("View"),
+                _("Where"),
+                _("Landmarks"),
+            ]
+            columns += [
+                _("P90 at the target, {} (mm)").format(day.lower()) for day in plan.settings.day_names
+            ]
             new["table"] = add_table(_("EUS views"), columns, rows_of(plan))
             for rank, view in enumerate(plan.views):
                 new[f"view {rank}"] = add_transform(view.pose, _("View {} to patient").format(rank + 1))
@@ -92,8 +99,13 @@ def views_of(choice: Choice) -> tuple[View, ...]:
     return choice.views if isinstance(choice, Pair) else (choice,)
 
 
-def rows_of(plan: Plan) -> list[tuple[str, str, str, float]]:
-    """The views and then the pairs, each best first."""
+def harder_p90(choice: Choice) -> float:
+    """NaN where it was not simulated, as at most places of the map."""
+    return choice.harder_day.p90_mm if choice.harder_day else np.nan
+
+
+def rows_of(plan: Plan) -> list[tuple[str, str, str, float, float]]:
+    """The views and then the pairs, each best first, with their errors as planned and on a harder day."""
     named: list[tuple[str, Choice]] = [
         *((_("View {}").format(rank), view) for rank, view in enumerate(plan.views, start=1)),
         *((_("Pair {}").format(rank), pair) for rank, pair in enumerate(plan.pairs, start=1)),
@@ -104,6 +116,7 @@ def rows_of(plan: Plan) -> list[tuple[str, str, str, float]]:
             " + ".join(view.place for view in views_of(choice)),
             " + ".join(str(len(view.landmarks)) for view in views_of(choice)),
             choice.p90_mm,
+            harder_p90(choice),
         )
         for name, choice in named
     ]
@@ -128,7 +141,7 @@ def _add_wall(made: MappedPlan) -> dict[str, Any]:
     set_surface(models["map"], made.wall.part(usable), cell_data={_ARRAY: values[usable].astype(np.float32)})
     title = (
         _("P90 error at\nthe target (mm)") if chart.measure == "target" else _("P90 error on\nthe image (mm)")
-    )
+    ) + f",\n{made.plan.settings.day_names[0].lower()}"
     legend = colour_by(models["map"], _ARRAY, chart.colour_range, title, _add_scale().GetID(), cells=True)
     legend.SetLabelFormat("%.0f")
     legend.SetPosition(0.02, 0.02)

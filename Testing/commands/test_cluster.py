@@ -56,3 +56,18 @@ def test_build_and_validate_give_the_same_on_a_cluster_that_loses_workers(
     command(*validate, tmp_path / "here", *here)
     assert (tmp_path / "here" / "cases.csv").read_bytes() == (tmp_path / "there" / "cases.csv").read_bytes()
     assert len(list(tmp_path.glob("lost in *"))) == 2
+
+
+@pytest.mark.parametrize("seeds", [(0,), (0, 1)], ids=["one case's tries", "whole cases"])
+def test_study_gives_the_same_on_a_cluster_that_loses_a_worker(cluster, seeds, tmp_path, capsys):
+    paths = [tmp_path / f"{seed}.seg.nrrd" for seed in seeds]
+    for seed, path in zip(seeds, paths, strict=True):
+        pn.io.write_anatomy(pn.phantom.patient(seed=seed), path)
+    study = ("study", *paths, "--spacing", 20, "--step", 60, "--simulations", 30, "--out")
+
+    cluster.register_plugin(DiesAtWork(tmp_path / "lost"), name="loss")
+    run(capsys, *study, tmp_path / "there", "--scheduler", cluster.scheduler.address)
+    run(capsys, *study, tmp_path / "here", "--workers", 1)
+    assert (tmp_path / "lost").exists()
+    for table in ("cases.csv", "vertices.csv"):
+        assert (tmp_path / "here" / table).read_bytes() == (tmp_path / "there" / table).read_bytes()

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pancreasnav.cli.columns import columns
 from pancreasnav.cli.common import (
     Outcome,
     add_reading_arguments,
@@ -15,7 +16,7 @@ from pancreasnav.cli.common import (
 from pancreasnav.cli.plan_options import add_planning_arguments, planning_settings
 
 if TYPE_CHECKING:
-    from pancreasnav.eus import Plan
+    from pancreasnav.eus import Pair, Plan, View
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,11 +51,15 @@ def run(options: argparse.Namespace) -> Outcome:
 
 
 def _text(plan: "Plan") -> str:
-    lines = [f"Error at the {plan.target}, nine times in ten (simulated):"]
+    rows = [("", *plan.settings.day_names, "Where")]
     for number, view in enumerate(plan.views, start=1):
-        lines.append(f"  view {number}  {view.p90_mm:5.1f} mm  {view.place}; {len(view.landmarks)} landmarks")
+        rows.append((f"view {number}", *_errors(view), f"{view.place}; {len(view.landmarks)} landmarks"))
     for number, pair in enumerate(plan.pairs, start=1):
-        lines.append(
-            f"  pair {number}  {pair.p90_mm:5.1f} mm  {' + '.join(view.place for view in pair.views)}"
-        )
-    return "\n".join([*lines, *plan.notes])
+        rows.append((f"pair {number}", *_errors(pair), " + ".join(view.place for view in pair.views)))
+    title = f"Error at the {plan.target}, nine times in ten:"
+    return "\n".join([title, columns(rows), *plan.settings.day_meanings, *plan.notes])
+
+
+def _errors(offer: "View | Pair") -> tuple[str, str]:
+    assert offer.accuracy is not None and offer.harder_day is not None
+    return offer.accuracy.p90_text, offer.harder_day.p90_text

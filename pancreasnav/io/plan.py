@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from pancreasnav.eus import Accuracy, Plan, Status, View
+from pancreasnav.eus import Accuracy, Pair, Plan, Status, View
 from pancreasnav.io.atomic import PathLike, replacing_in
 from pancreasnav.io.mesh import write_mesh
 from pancreasnav.io.tables import write_json
@@ -58,7 +58,7 @@ def plan_summary(plan: Plan) -> dict[str, Any]:
         "target_centre": plan.target_centre,
         "seed": plan.seed,
         "views": [_view(view) for view in plan.views],
-        "pairs": [{**_accuracy(pair.accuracy), "views": list(map(_view, pair.views))} for pair in plan.pairs],
+        "pairs": [{**_errors(pair), "views": list(map(_view, pair.views))} for pair in plan.pairs],
         "harder_day": dict(zip(("view_1", "pair_1"), map(_accuracy, plan.stressed), strict=False)),
         "map": {
             "measure": chart.measure,
@@ -75,7 +75,7 @@ def plan_summary(plan: Plan) -> dict[str, Any]:
 
 def _view(view: View) -> dict[str, Any]:
     return {
-        **(_accuracy(view.accuracy) if view.accuracy else {"p90_mm": view.p90_mm}),
+        **_errors(view),
         "station": view.station,
         "place": view.place,
         "directions": view.directions,
@@ -85,6 +85,11 @@ def _view(view: View) -> dict[str, Any]:
             for name, (x, y) in zip(view.landmarks.structures, view.landmarks.points, strict=True)
         ],
     }
+
+
+def _errors(offer: View | Pair) -> dict[str, Any]:
+    errors = _accuracy(offer.accuracy) if offer.accuracy else {"p90_mm": offer.p90_mm}
+    return errors | ({"harder_day": _accuracy(offer.harder_day)} if offer.harder_day else {})
 
 
 def _accuracy(accuracy: Accuracy) -> dict[str, Any]:

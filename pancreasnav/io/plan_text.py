@@ -23,7 +23,7 @@ from pancreasnav.eus.views.cutting import Landmarks
 from pancreasnav.eus.views.wall import Wall
 from pancreasnav.geometry import Surface
 
-_VERSION = 1
+_VERSION = 2
 _PLAIN_CLASSES = {Frame: ("points", "structures", "pose"), Surface: ("vertices", "triangles", "cut")}
 _RESULTS = (Accuracy, ErrorMap, Landmarks, Pair, Plan, RankCheck, View, Wall)
 _SETTINGS = (PlanSettings, Probe, RegistrationSettings)
@@ -38,12 +38,20 @@ def plan_to_json(plan: Plan) -> str:
 def plan_from_json(text: str) -> Plan:
     try:
         stored = json.loads(text)
+        if stored["version"] == 1:
+            _upgrade(stored["plan"]["fields"])
         plan = _decoded(stored["plan"]) if stored["version"] <= _VERSION else None
     except (ValueError, TypeError, KeyError) as error:
         raise InputError("The saved plan is damaged. Plan again.") from error
     if not isinstance(plan, Plan):
         raise InputError("The plan was saved by a newer PancreasNav. Update it, or plan again.")
     return plan
+
+
+def _upgrade(plan: dict[str, Any]) -> None:
+    """Version 1 kept the harder day of the first view and the first pair in the plan itself."""
+    for offers, harder_day in zip((plan["views"], plan["pairs"]), plan.pop("stressed"), strict=False):
+        offers[0]["fields"]["harder_day"] = harder_day
 
 
 def _encoded(value: Any) -> Any:

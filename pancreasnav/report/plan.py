@@ -2,7 +2,7 @@
 
 from pancreasnav.anatomy import Anatomy
 from pancreasnav.anatomy.vocabulary import label_of
-from pancreasnav.eus import Accuracy, Plan, Scanner, Status, View
+from pancreasnav.eus import Pair, Plan, Scanner, Status, View
 from pancreasnav.report.page import Page
 from pancreasnav.report.plan_figures import (
     check_figure,
@@ -20,7 +20,7 @@ _REGISTRATIONS = {
     "default": "the default, told this probe's sector and depth",
     "paper": "ICP from one random start, as in Bonmati et al.",
 }
-_COLUMNS = ("P90 (mm)", "Median (mm)", "P90 on the plane (mm)", "Failed tries (%)")
+_COLUMNS = ("Median (mm)", "P90 on the plane (mm)", "Failed tries (%)")
 
 
 def plan_page(plan: Plan, anatomy: Anatomy) -> Page:
@@ -41,48 +41,61 @@ def add_plan(page: Page, plan: Plan, anatomy: Anatomy) -> None:
         page.bullets(f"{landmark_letter(index)}. {text}" for index, text in enumerate(view.directions[1:]))
 
     for number, view in enumerate(plan.views, start=1):
-        add_view(f"View {number}", view, 2, _promise(view.p90_mm, plan))
+        add_view(f"View {number}", view, 2, _promise(view, plan))
     for number, pair in enumerate(plan.pairs, start=1):
         page.heading(f"Pair {number}")
-        page.paragraph(f"{_promise(pair.p90_mm, plan)} Take both views tracked, at one point of the breath.")
+        page.paragraph(f"{_promise(pair, plan)} Take both views tracked, at one point of the breath.")
         for letter, view in zip("ab", pair.views, strict=True):
             add_view(f"Pair {number}{letter}", view, 3)
     _add_assumptions(page, plan)
 
 
-def _promise(p90_mm: float, plan: Plan) -> str:
-    return f"Nine times in ten, the error at the {plan.target} is within {p90_mm:.1f} mm."
+def _promise(offer: View | Pair, plan: Plan) -> str:
+    errors = zip(plan.settings.day_names, _errors(offer), strict=True)
+    figures = "; ".join(f"{name.lower()}, {text}" for name, text in errors)
+    return f"Error at the {plan.target}, nine times in ten: {figures}."
+
+
+def _errors(offer: View | Pair) -> tuple[str, str]:
+    """A plan from an old scene has a harder day for its first view and pair only."""
+    assert offer.accuracy is not None
+    return offer.accuracy.p90_text, offer.harder_day.p90_text if offer.harder_day else "not simulated"
 
 
 def _add_summary(page: Page, plan: Plan, anatomy: Anatomy) -> None:
     best = plan.views[0]
-    page.paragraph(f"Best single view: {best.place.lower()}. {_promise(best.p90_mm, plan)} {_gain(plan)}")
+    page.paragraph(f"Best single view: {best.place.lower()}. {_promise(best, plan)} {_gain(plan)}")
     if anatomy.simulated:
         page.caution("The anatomy is simulated.")
     for note in plan.notes:
         page.caution(note)
     rows = [
-        (f"View\xa0{n}", view.place, len(view.landmarks), *_figures(view.accuracy))
+        (f"View\xa0{n}", view.place, len(view.landmarks), *_figures(view))
         for n, view in enumerate(plan.views, 1)
     ]
     for number, pair in enumerate(plan.pairs, start=1):
         places = "; ".join(view.place for view in pair.views)
-        rows.append((f"Pair\xa0{number}", places, sum(map(len, pair.frames)), *_figures(pair.accuracy)))
-    page.table(("", "Where", "Landmarks", *_COLUMNS), rows)
+        rows.append((f"Pair\xa0{number}", places, sum(map(len, pair.frames)), *_figures(pair)))
+    days = [f"P90, {name.lower()}" for name in plan.settings.day_names]
+    page.table(("", "Where", "Landmarks", *days, *_COLUMNS), rows)
+    page.bullets(
+        [*plan.settings.day_meanings, f"The last three columns are for “{plan.settings.day_names[0]}”."]
+    )
 
 
 def _gain(plan: Plan) -> str:
     if not plan.pairs:
         return ""
-    single, double = plan.views[0].p90_mm, plan.pairs[0].p90_mm
-    if double >= single:
+    if plan.pairs[0].p90_mm >= plan.views[0].p90_mm:
         return "A second view gains nothing here."
-    return f"A tracked pair of views brings that to {double:.1f} mm, a gain of {single - double:.1f} mm."
+    return "A tracked pair of views brings these to {} and {}.".format(*_errors(plan.pairs[0]))
 
 
-def _figures(accuracy: Accuracy | None) -> tuple[float, ...]:
+def _figures(offer: View | Pair) -> tuple[str | float, ...]:
+    accuracy = offer.accuracy
     assert accuracy is not None
-    return accuracy.p90_mm, accuracy.median_mm, accuracy.plane_p90_mm, 100 * accuracy.failure_rate
+    errors = (text.replace(" mm", "\xa0mm") for text in _errors(offer))
+    return *errors, accuracy.median_mm, accuracy.plane_p90_mm, 100 * accuracy.failure_rate
 
 
 def _add_map(page: Page, plan: Plan) -> None:
@@ -91,8 +104,8 @@ def _add_map(page: Page, plan: Plan) -> None:
     simulated, estimated = ((chart.status == status).sum() for status in (Status.SIMULATED, Status.ESTIMATED))
     page.figure(
         map_figure(plan),
-        "The error from the best orientation at each place. Numbers mark the views; a white one is on the "
-        f"far side. {simulated} places are simulated in full"
+        f"The error from the best orientation at each place ({plan.settings.day_names[0].lower()}). Numbers "
+        f"mark the views; a white one is on the far side. {simulated} places are simulated in full"
         + (f", and the other {estimated} are estimates." if estimated else "."),
     )
 
@@ -107,14 +120,15 @@ def _add_assumptions(page: Page, plan: Plan) -> None:
             "Probe": f"{probe.angle_degrees:g}° sector, {probe.depth_mm:g} mm deep",
             "Reach": f"{', '.join(settings.stations)}; shaft within {settings.lumen_degrees:g}° of the lumen",
             "Ruled out": "; ".join(avoided) or "nothing more",
-            "Hand": f"misses by {settings.hand_mm:g} mm and {settings.hand_degrees:g}° (σ on each axis)",
-            "Patient": settings.conditions,
+            settings.day_names[0]: f"{settings.conditions} (σ on each axis)",
+            settings.day_names[1]: settings.harder.conditions,
             "Clicks": "σ 2 mm on an organ's edge; a sixth of the width in a vessel",
             "Tracking": f"σ {tracker.tracking_mm:g} mm and {tracker.tracking_degrees:g}°",
             "Landmarks": ", ".join(map(label_of, plan.map.names)),
             "Registration": _REGISTRATIONS[settings.method],
             "Error": f"RMS displacement of the target's surface, in {settings.simulations} fresh tries "
-            f"(seed {plan.seed}). A try with fewer than three landmarks counts as a failure.",
+            f"(seed {plan.seed}), and half as many with organs moved. "
+            "A try with fewer than three landmarks counts as a failure.",
         }
     )
     if check := plan.map.check:

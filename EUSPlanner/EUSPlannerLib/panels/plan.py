@@ -10,7 +10,7 @@ from slicer.i18n import tr as _
 
 from EUSPlannerLib.display.pictures import show_view
 from EUSPlannerLib.panels.base import PlaceButton, ScreenPanel, quietly
-from EUSPlannerLib.panels.plan_wording import description, millimetres, staleness
+from EUSPlannerLib.panels.plan_wording import both_errors, description, millimetres, staleness
 from EUSPlannerLib.panels.practise import PractisePanel
 from EUSPlannerLib.parameters import Search, plan_settings, target_of
 from EUSPlannerLib.stored_plan import BLANK_WALL, Choice, rows_of, views_of
@@ -53,6 +53,7 @@ class PlanPanel(ScreenPanel):
     def reset(self) -> None:
         self._listed: Plan | None = None
         self._drawn: object = None
+        self._unplanned: object = None
         self._aim = True
 
     def enter(self) -> None:
@@ -77,12 +78,14 @@ class PlanPanel(ScreenPanel):
         ui.results.visible = plan is not None and not stale
         if plan is None or stale:
             self.state.warning(_("The plan is hidden. {}").format(stale) if plan and not problem else "")
-            if plan is None:
+            if plan is not None:
+                self._hide(_("The plan is out of date"), "warning")
+            elif problem or self.logic.patient is None:
                 self.screen.close()
             else:
-                self._hide(_("The plan is out of date"), "warning")
+                self._show_unplanned()
             return
-        self.state.info(plan.notes)
+        self.state.info([*plan.settings.day_meanings, *plan.notes])
         self._list(plan)
         self._describe(plan, self.logic.stored.chosen)
         if self.logic.patient is None:
@@ -114,19 +117,30 @@ class PlanPanel(ScreenPanel):
         if self.screen.is_open and self.logic.patient is not None and not self._problem():
             self.screen.patient.show_anatomy(self.logic.patient, target_of(self.parameters), wall=True)
 
+    def _show_unplanned(self) -> None:
+        is_new = self._aim or not self.screen.is_open or self._unplanned is not self.logic.patient
+        self.screen.open(insist=self._aim)
+        self._hide(_("Press Plan to map the error over the wall"))
+        self.screen.ultrasound.blank(_("The chosen view's picture appears here"))
+        self.screen.ct.blank(_("The CT in that view's plane appears here"))
+        if is_new:
+            self._aim, self._unplanned = False, self.logic.patient
+            self.screen.patient.look_at(None)
+
     def _list(self, plan: Plan) -> None:
         table = self.ui.table
         if plan is not self._listed:
             self._listed, self._aim = plan, True
-            rows = [(name, place, count, millimetres(p90)) for name, place, count, p90 in rows_of(plan)]
-            fill_table(table, [_("View"), _("Where"), _("Clicks"), _("P90 error")], rows)
+            rows = [(*row[:3], *map(millimetres, row[3:])) for row in rows_of(plan)]
+            days = [_("P90, {}").format(day.lower().replace(" ", "\n", 1)) for day in plan.settings.day_names]
+            fill_table(table, [_("View"), _("Where"), _("Clicks"), *days], rows)
             table.horizontalHeader().stretchLastSection, table.wordWrap = False, True
             table.verticalHeader().defaultSectionSize = height = 2 * table.fontMetrics().height() + 6
             table.setFixedHeight(table.horizontalHeader().sizeHint.height() + len(rows) * height + 4)
             table.horizontalHeader().setSectionResizeMode(1, qt.QHeaderView.Stretch)
             for row, cells in enumerate(rows):
                 table.item(row, 1).setToolTip(escape(cells[1]))
-                for column in (2, 3):
+                for column in (2, 3, 4):
                     table.item(row, column).setTextAlignment(qt.Qt.AlignCenter)
         chosen = self.logic.stored.results.data["chosen"]
         with quietly(table):
@@ -171,7 +185,7 @@ class PlanPanel(ScreenPanel):
         view = others.pop(member)
         show_view(screen, patient, parameters, view, others)
         caption = _("{}. P90 error of the pair: {}") if others else _("{}. P90 error: {}")
-        screen.patient.caption.show(caption.format(view.place, millimetres(choice.p90_mm)))
+        screen.patient.caption.show(caption.format(view.place, both_errors(plan, choice)))
         if self._aim:
             self._aim = False
             screen.patient.look_at(view.pose)

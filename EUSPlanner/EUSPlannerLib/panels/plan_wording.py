@@ -5,7 +5,7 @@ from html import escape
 import numpy as np
 from slicer.i18n import tr as _
 
-from EUSPlannerLib.stored_plan import Choice, views_of
+from EUSPlannerLib.stored_plan import Choice, harder_p90, views_of
 from pancreasnav.eus import Plan, View
 
 _LIST = '<ul style="margin: 4px 0 0 14px; -qt-list-indent: 0">{}</ul>'
@@ -29,16 +29,22 @@ def description(plan: Plan, choice: Choice, view: View) -> str:
 
 
 def millimetres(value: float) -> str:
+    if np.isnan(value):
+        return _("not simulated")
     return _("{:.1f} mm").format(value) if np.isfinite(value) else _("often fails")
 
 
+def both_errors(plan: Plan, choice: Choice) -> str:
+    """Such as "organs still, 9.8 mm; organs moved, 19.1 mm"."""
+    errors = zip(plan.settings.day_names, (choice.p90_mm, harder_p90(choice)), strict=True)
+    return "; ".join(f"{day.lower()}, {millimetres(error)}" for day, error in errors)
+
+
 def _promise(plan: Plan, choice: Choice) -> str:
-    error, target = millimetres(choice.p90_mm), plan.target
-    if not np.isfinite(choice.p90_mm):
-        return _("More than one try in ten shows too few landmarks.")
     if choice.accuracy is None:
-        target = _("image's plane") if plan.map.measure == "plane" else target
-        return _("About {} at the {}: the map's value, rougher than the table's.").format(error, target)
-    if len(views_of(choice)) > 1:
-        return _("With both views tracked, within {} at the {}, nine times in ten.").format(error, target)
-    return _("Within {} at the {}, nine times in ten.").format(error, target)
+        target = _("image's plane") if plan.map.measure == "plane" else plan.target
+        return _(
+            "About {} at the {} ({}): the map's rough value. Expect about twice that if organs have moved."
+        ).format(millimetres(choice.p90_mm), target, plan.settings.day_names[0].lower())
+    promise = _("Error at the {}, nine times in ten: {}.").format(plan.target, both_errors(plan, choice))
+    return _("{} Track both views.").format(promise) if len(views_of(choice)) > 1 else promise

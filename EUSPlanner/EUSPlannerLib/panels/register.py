@@ -30,6 +30,7 @@ class RegisterPanel(ClickingPanel):
         super().setup()
         ui = self.ui
         self.load = Action(ui.loadButton, self._ask_for_frame)
+        self.importing = Action(ui.importButton, self._ask_for_landmarks)
         ui.removeButton.connect("clicked()", lambda: self._edit(self.session.remove))
         ui.untrackButton.connect("clicked()", lambda: self._edit(SceneFrame.track, None))
         ui.tipBox.connect("activated(int)", lambda index: self._edit(SceneFrame.calibrate, tip=_TIPS[index]))
@@ -90,6 +91,14 @@ class RegisterPanel(ClickingPanel):
     def _ask_for_frame(self) -> None:
         if path := ask_for_file(_("Ultrasound frame")):
             self.add_file(path)
+
+    def _ask_for_landmarks(self) -> None:
+        if path := ask_for_file(_("Landmarks")):
+            self.import_file(path)
+
+    def import_file(self, path: str | Path) -> None:
+        self.logic.import_landmarks(path, in_pixels=self.ui.unitsBox.currentIndex == 1)
+        self.module.refresh()
 
     def _add(self, source: Any) -> SceneFrame:
         frame = self.logic.add_frame(source)

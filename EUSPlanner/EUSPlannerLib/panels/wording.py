@@ -5,6 +5,7 @@ from slicer.i18n import tr as _
 from EUSPlannerLib.frames import SceneFrame
 from EUSPlannerLib.outcome import Outcome
 from pancreasnav.anatomy.vocabulary import kind_of, label_of
+from pancreasnav.eus.registration.notes import TO_TRUST
 from pancreasnav.scene.widgets import Message
 
 
@@ -24,7 +25,8 @@ def give_verdict(message: Message, outcome: Outcome) -> None:
 def _notes(outcome: Outcome) -> list[str]:
     """The library numbers only the clicks and frames that it was given, so its notes on them are redone."""
     text = _("Click {} of frame {} ({}) disagrees with the others. Check its name and its place.")
-    return [note for note in outcome.fit.notes if not note.startswith("Landmark ")] + [
+    kept = [note.replace(TO_TRUST, "") for note in outcome.fit.notes if not note.startswith("Landmark ")]
+    return kept + [
         text.format(row + 1, number, label_of(landmark.name))
         for number in outcome.frames
         for row, landmark in outcome.fitted(number).items()
@@ -65,4 +67,5 @@ def click_prompt(structure: str | None) -> str:
 
 def frame_title(frame: SceneFrame) -> str:
     traits = [_("simulated")] * (frame.facts.made_from is not None) + [_("tracked")] * frame.is_tracked
+    traits += [_("no picture")] * frame.facts.blank
     return ", ".join([frame.name, *traits])

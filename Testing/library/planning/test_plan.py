@@ -1,5 +1,6 @@
 from dataclasses import replace
 from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import pytest
 import pancreasnav as pn
 from pancreasnav.eus import PlanSettings, Status
 from pancreasnav.eus.planning.planner import prepare
+from pancreasnav.eus.planning.promising import ranked
 from pancreasnav.eus.planning.racing import p90, race
 from pancreasnav.eus.planning.simulator import TARGET
 from pancreasnav.parallel import no_progress
@@ -48,6 +50,25 @@ def test_views_are_ranked_apart_within_reach_and_without_the_touched_wall(plan):
         assert wall.degrees_off_lumen(vertex, view.pose) <= 60
         assert len(view.landmarks) >= 3 and wall.organs[vertex] not in view.landmarks.structures
         assert len(view.directions) == 1 + len(view.landmarks)
+
+
+def test_every_offer_has_a_harder_day_that_is_clearly_worse(plan):
+    for offer in (*plan.views, *plan.pairs):
+        assert offer.harder_day.p90_mm >= offer.p90_mm
+        assert offer.harder_day.median_mm > 1.2 * offer.accuracy.median_mm
+    assert plan.stressed == (plan.views[0].harder_day, plan.pairs[0].harder_day)
+    assert (pn.eus.PRESETS["paper"].harder.hand_mm, pn.eus.PRESETS["paper"].harder.hand_degrees) == (2, 5)
+
+
+def test_the_first_of_equal_views_is_not_flattered_by_its_luck():
+    rng = np.random.default_rng(0)
+    trials = SimpleNamespace(
+        settings=PlanSettings(simulations=100),
+        errors=lambda aims, tries, *_, **__: rng.rayleigh(1.0, (len(aims), tries, 2)),
+    )
+    stated = np.array([[each.p90_mm for each in ranked(trials, np.zeros((4, 1, 4)))[1]] for _ in range(300)])
+    assert (np.diff(stated) >= 0).all()
+    assert stated[:, 0].mean() == pytest.approx(np.sqrt(-2 * np.log(0.1)), rel=0.025)
 
 
 def test_the_map_has_values_only_where_a_view_is_usable(plan, scanner):

@@ -1,5 +1,7 @@
+import gzip
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from pancreasnav.cli.main import main
 from pancreasnav.io.plan import plan_summary, write_plan
 from pancreasnav.io.plan_text import plan_from_json, plan_to_json
 from pancreasnav.io.tables import to_json
+from pancreasnav.report.plan import plan_page
 
 TINY = [
     "--preset",
@@ -52,6 +55,8 @@ def test_the_command_writes_a_plan_whose_landmarks_register(phantom, tmp_path, c
     )
     summary, report = json.loads(capsys.readouterr().out), (out / "plan.html").read_text(encoding="utf-8")
     assert f"{summary['views'][0]['p90_mm']:.1f} mm" in report and "&lt;b&gt;Müller" in report
+    moved = f"{summary['pairs'][0]['harder_day']['p90_mm']:.1f} mm"
+    assert f"organs moved, {moved}" in report
     assert not any(b"Jane Roe" in file.read_bytes() for file in out.iterdir())
 
     assert main(["register", str(source), str(out / "pair_1.csv"), "--out", str(tmp_path / "found.tfm")]) == 0
@@ -91,6 +96,24 @@ def test_a_plan_survives_as_text(plan):
     np.testing.assert_array_equal(again.map.p90_mm, plan.map.p90_mm)
     point = plan.views[1].pose[:3, 3]
     assert again.view_at(point).directions == plan.view_at(point).directions
+
+
+def test_the_terminal_gives_both_errors_side_by_side(phantom, tmp_path, capsys):
+    pn.io.write_anatomy(phantom, tmp_path / "in.seg.nrrd")
+    assert main(["plan", str(tmp_path / "in.seg.nrrd"), "--out", str(tmp_path / "out"), *TINY]) == 0
+    _, headings, _, pair, *_ = capsys.readouterr().out.splitlines()
+    [stored] = json.loads((tmp_path / "out" / "plan.json").read_text(encoding="utf-8"))["pairs"]
+    for heading, errors in (("Organs still", stored), ("Organs moved", stored["harder_day"])):
+        assert pair[headings.index(heading) :].startswith(f"{errors['p90_mm']:.1f} mm")
+
+
+def test_a_plan_from_a_scene_of_version_1_opens(phantom):
+    stored = Path(__file__).with_name("plan_version_1.json.gz")
+    old = plan_from_json(gzip.decompress(stored.read_bytes()).decode())
+    first, second = old.views
+    errors = first.p90_mm, first.harder_day.p90_mm, old.pairs[0].harder_day.p90_mm
+    assert errors == pytest.approx((11.9, 19.35, 5.39), abs=0.01) and second.harder_day is None
+    assert "not simulated" in plan_page(old, phantom).html()
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pancreasnav.eus.planning.charting import Chart
-from pancreasnav.eus.planning.promising import promised_pairs, promised_views
+from pancreasnav.eus.planning.promising import accuracies, promised_pairs, promised_views
 from pancreasnav.eus.planning.racing import p90, ranks_within
 from pancreasnav.eus.planning.results import Status
 from pancreasnav.eus.planning.search import Found
@@ -54,8 +54,10 @@ def simulate_planes(trials: Trials, survey: Survey) -> Planes:
 def paper_search(trials: Trials, status: np.ndarray, planes: Planes) -> Found:
     chart = Chart(trials.simulator, status)
     chart.record(planes.aims[planes.leaders], planes.p90_mm[planes.leaders], Status.SIMULATED)
-    views = promised_views(trials, _best_planes(trials, planes))
-    pairs = promised_pairs(trials, _best_pairs(trials, planes)) if trials.settings.pairs else []
+    singles = _best_planes(trials, planes)
+    views = promised_views(trials, singles, accuracies(trials, singles))
+    doubles = _best_pairs(trials, planes) if trials.settings.pairs else singles[:0]
+    pairs = promised_pairs(trials, doubles, accuracies(trials, doubles))
     return Found(tuple(views), tuple(pairs), chart.finished("plane"))
 
 

@@ -93,22 +93,13 @@ def _check_size(walls: list[Structure], settings: PlanSettings) -> None:
 
 
 def _notes_on_errors(settings: PlanSettings, found: Found) -> Iterator[str]:
-    if found.views[0].p90_mm > _POOR_MM:
+    if all(view.harder_day and view.harder_day.p90_mm > _POOR_MM for view in found.views):
         yield (
-            f"No single view is reliable here: the best can be {found.views[0].p90_mm:.0f} mm off. "
+            f"No single view is reliable here: once organs have moved, each can be over {_POOR_MM:g} mm off. "
             "Use a tracked pair, image deeper, or segment more vessels and ducts."
         )
     if not (settings.hand_mm or settings.hand_degrees):
-        yield "Every view is taken at exactly its planned pose. A real hand will do much worse."
-    if found.stressed:
-        figures = " and ".join(
-            f"{f'{accuracy.p90_mm:.1f} mm' if np.isfinite(accuracy.p90_mm) else 'unbounded'} for {name}"
-            for accuracy, name in zip(found.stressed, ("view 1", "pair 1"), strict=False)
-        )
-        yield (
-            f"These figures are simulated, with {settings.conditions}. "
-            f"With {settings.harder.conditions}, the P90 is {figures}."
-        )
+        yield f"“{settings.day_names[0]}” takes every view at exactly its planned pose, which no hand can do."
 
 
 def _notes_on_anatomy(anatomy: Anatomy, targets: list[Structure]) -> Iterator[str]:

@@ -8,7 +8,7 @@ FAILURE_MM = 150.0
 """What a failed try counts as while ranking: lost in the abdomen."""
 
 Draw = Callable[[np.ndarray, int], np.ndarray]
-"""The errors (candidates, tries) of new tries at the candidates with these numbers."""
+"""The errors (candidates, tries, ...) of new tries at the candidates with these numbers."""
 
 Choice = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """Given the runners and their scores, the places of those that stay."""
@@ -35,12 +35,15 @@ def ranks_within(groups: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 
 def race(
-    draw: Draw, runners: np.ndarray, rounds: Sequence[tuple[int, Choice]]
+    draw: Draw,
+    runners: np.ndarray,
+    rounds: Sequence[tuple[int, Choice]],
+    score: Callable[[np.ndarray], np.ndarray] = tail,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Successive halving: each round adds tries, then chooses. Returns the survivors and their errors."""
-    errors = np.empty((len(runners), 0), np.float32)
+    earlier: list[np.ndarray] = []
     for tries, choose in rounds:
-        errors = np.hstack([errors, draw(runners, tries)])
-        kept = choose(runners, tail(errors))
-        runners, errors = runners[kept], errors[kept]
-    return runners, errors
+        errors = np.hstack([*earlier, draw(runners, tries)])
+        kept = choose(runners, score(errors))
+        runners, earlier = runners[kept], [errors[kept]]
+    return runners, earlier[0]

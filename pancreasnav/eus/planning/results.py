@@ -31,14 +31,22 @@ class Status(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Accuracy:
-    """The error of every try, at the target and over the first image. A failed try's is infinite."""
+    """The error of every try, at the target and over the first image. A failed try's is infinite.
+
+    `p90_mm` is never below `least_mm`, the figure of a view or of conditions that were judged better.
+    """
 
     target_mm: np.ndarray
     plane_mm: np.ndarray
+    least_mm: float = 0.0
 
     @property
     def p90_mm(self) -> float:
-        return float(p90(self.target_mm))
+        return max(float(p90(self.target_mm)), self.least_mm)
+
+    @property
+    def p90_text(self) -> str:
+        return f"{self.p90_mm:.1f} mm" if np.isfinite(self.p90_mm) else "often fails"
 
     @property
     def plane_p90_mm(self) -> float:
@@ -59,6 +67,8 @@ class View:
 
     Registering this view alone is within `p90_mm` at the target nine times in ten. `accuracy` holds the
     fresh tries behind that figure; a view taken from the map has none, and carries the map's value.
+    That is under the plan's settings, by default with the organs exactly as scanned. An offered view also
+    has its accuracy on a `harder_day`, when they have moved: see `PlanSettings.harder`.
     """
 
     pose: np.ndarray
@@ -69,6 +79,7 @@ class View:
     station: str
     place: str
     directions: tuple[str, ...]
+    harder_day: Accuracy | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +88,7 @@ class Pair:
 
     views: tuple[View, View]
     accuracy: Accuracy
+    harder_day: Accuracy | None = None
 
     @property
     def p90_mm(self) -> float:
@@ -134,20 +146,22 @@ class ErrorMap:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """Views and pairs are best first. `target_centre` is in the patient; `notes` are sentences for the user.
-
-    `stressed` holds the accuracy of the first view and the first pair under `settings.harder`.
-    """
+    """Views and pairs are best first. `target_centre` is in the patient; `notes` are for the user."""
 
     views: tuple[View, ...]
     pairs: tuple[Pair, ...]
     map: ErrorMap
-    stressed: tuple[Accuracy, ...]
     target: str
     target_centre: np.ndarray
     settings: PlanSettings
     seed: int
     notes: tuple[str, ...]
+
+    @property
+    def stressed(self) -> tuple[Accuracy, ...]:
+        """The harder day of the first view and of the first pair."""
+        firsts: list[View | Pair] = [*self.views[:1], *self.pairs[:1]]
+        return tuple(offer.harder_day for offer in firsts if offer.harder_day)
 
     def view_at(self, point: ArrayLike) -> View | None:
         """The best view at the nearest place on the wall, or None if it has no usable one."""
@@ -167,7 +181,8 @@ def make_view(
     p90_mm: float,
     simulated: bool,
     accuracy: Accuracy | None = None,
+    harder_day: Accuracy | None = None,
 ) -> View:
     pose = wall.poses(vertex, degrees)
     words = str(wall.stations[vertex]), place(wall, vertex), directions(pose, frame)
-    return View(pose, frame, p90_mm, simulated, accuracy, *words)
+    return View(pose, frame, p90_mm, simulated, accuracy, *words, harder_day)

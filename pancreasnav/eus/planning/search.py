@@ -1,27 +1,24 @@
 """The default search: survey, screen by the linearised error, race by simulation, and simulate afresh."""
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from pancreasnav.eus.planning.charting import Chart
 from pancreasnav.eus.planning.correcting import corrected_estimates
-from pancreasnav.eus.planning.promising import accuracies, promised_pairs, promised_views
-from pancreasnav.eus.planning.results import Accuracy, ErrorMap, Pair, Status, View
+from pancreasnav.eus.planning.promising import promised_pairs, promised_views, ranked
+from pancreasnav.eus.planning.results import ErrorMap, Pair, Status, View
 from pancreasnav.eus.planning.screening import Screened, screen_pairs, screen_views
 from pancreasnav.eus.planning.survey import survey, too_few_landmarks
 from pancreasnav.eus.planning.tournament import PAIRS, VIEWS, tournament
 from pancreasnav.eus.planning.trials import Trials
 from pancreasnav.eus.planning.variety import CLEARLY_DIFFERENT_MM, SIMILAR_MM, distinct, footprints, positions
 
-Offer = TypeVar("Offer", View, Pair)
-
 
 class Found(NamedTuple):
     views: tuple[View, ...]
     pairs: tuple[Pair, ...]
     map: ErrorMap
-    stressed: tuple[Accuracy, ...] = ()
 
 
 def default_search(trials: Trials, status: np.ndarray) -> Found:
@@ -38,18 +35,16 @@ def default_search(trials: Trials, status: np.ndarray) -> Found:
     )
     chart.record(finalists, scores, Status.ESTIMATED)
     singles = _clearly_different(trials, finalists, settings.views)
-    views = promised_views(trials, singles)
-    chart.record(singles, np.array([view.p90_mm for view in views]), Status.SIMULATED)
-    singles, views = _best_first(singles, views)
-    if not views:
+    chart.record(singles, np.full(len(singles), np.inf), Status.SIMULATED)  # unless `ranked` keeps them
+    singles, figures = ranked(trials, singles)
+    if not figures:
         raise too_few_landmarks(trials.simulator.names)
+    views = promised_views(trials, singles, figures)
+    chart.record(singles, np.array([view.p90_mm for view in views]), Status.SIMULATED)
     chart.no_estimate_below(views[0].p90_mm)
 
-    doubles = _best_pairs(trials, screened, finalists, status)
-    doubles, pairs = _best_first(doubles, promised_pairs(trials, doubles))
-    firsts = [aims[:1] for aims in (singles, doubles) if len(aims)]
-    stressed = tuple(accuracies(trials, aims, aside=True, settings=settings.harder)[0] for aims in firsts)
-    return Found(tuple(views), tuple(pairs), chart.finished("target"), stressed)
+    pairs = promised_pairs(trials, *ranked(trials, _best_pairs(trials, screened, finalists, status)))
+    return Found(tuple(views), tuple(pairs), chart.finished("target"))
 
 
 def _entrants(trials: Trials, aims: np.ndarray, corrected_order: np.ndarray) -> np.ndarray:
@@ -75,10 +70,3 @@ def _best_pairs(trials: Trials, screened: Screened, proven: np.ndarray, status: 
 
 def _clearly_different(trials: Trials, aims: np.ndarray, count: int) -> np.ndarray:
     return aims[distinct(positions(trials.simulator, aims), CLEARLY_DIFFERENT_MM, count)]
-
-
-def _best_first(aims: np.ndarray, offers: list[Offer]) -> tuple[np.ndarray, list[Offer]]:
-    """Without those that fail more than one try in ten."""
-    values = np.array([offer.p90_mm for offer in offers])
-    order = np.argsort(values, kind="stable")[: np.isfinite(values).sum()]
-    return aims[order], [offers[index] for index in order]

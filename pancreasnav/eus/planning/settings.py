@@ -89,6 +89,8 @@ class PlanSettings:
         """A less kind day, on which the chosen views are tried as well."""
         return replace(
             self,
+            hand_mm=max(self.hand_mm, PlanSettings.hand_mm),
+            hand_degrees=max(self.hand_degrees, PlanSettings.hand_degrees),
             tissue_motion_mm=max(self.tissue_motion_mm, 2.0),
             segmentation_mm=max(self.segmentation_mm, 1.0),
             missed_rate=max(self.missed_rate, 0.1),
@@ -98,7 +100,21 @@ class PlanSettings:
     def conditions(self) -> str:
         return (
             f"tissue motion of {self.tissue_motion_mm:g} mm, segmentation error of "
-            f"{self.segmentation_mm:g} mm and {self.missed_rate:.0%} of landmarks missed"
+            f"{self.segmentation_mm:g} mm, {self.missed_rate:.0%} of landmarks missed, and a hand that "
+            f"misses by {self.hand_mm:g} mm and {self.hand_degrees:g}°"
+        )
+
+    @property
+    def day_names(self) -> tuple[str, str]:
+        """What to call the errors under these settings, and under the `harder` ones."""
+        return "Motion as set" if self.tissue_motion_mm else "Organs still", "Organs moved"
+
+    @property
+    def day_meanings(self) -> tuple[str, str]:
+        good, hard = self.day_names
+        return (
+            f"“{good}” is simulated with {self.conditions}.",
+            f"“{hard}” is simulated with {self.harder.conditions}. Go by this figure: organs do move.",
         )
 
     def scaled(self, count: int, least: int = 1) -> int:

@@ -20,7 +20,7 @@ from pancreasnav.eus.views.hand import missed
 from pancreasnav.eus.views.scanner import landmark_structures
 from pancreasnav.eus.views.wall import make_wall
 
-TARGET, PLANE = 0, 1
+TARGET, PLANE, EXPECTED = 0, 1, 2
 _ROUGH_PIXELS_DEEP = 33
 
 
@@ -84,6 +84,7 @@ class Simulator:
     ) -> np.ndarray:
         """Each try's true error at the TARGET and on the first PLANE; infinite with too few landmarks.
 
+        The default registration also gives the error EXPECTED at the target.
         `exact` is the aims' own landmarks, if they have been cut already.
         """
         settings = settings or self.settings
@@ -93,14 +94,14 @@ class Simulator:
         clicks = Clicks(points, self._noticed(seen, settings, rng), self._tracked(poses, rng))
         if isinstance(self._model, Atlas):
             registration = replace(settings.registration_for_probe, effort=effort)
-            found = posterior_poses(self._model, clicks, self.target, rng, registration)
+            found, *expected = posterior_poses(self._model, clicks, self.target, rng, registration)
         else:
-            found = icp_poses(self._model, clicks, rng)
+            found, expected = icp_poses(self._model, clicks, rng), []
         true = poses[:, 0].copy()
         true[:, :3, 3] -= target_shifts
         sector = sector_points(settings.probe.angle_degrees, settings.probe.depth_mm)
         errors = np.column_stack(
-            [target_tre(found, true, self.target), plane_tre(found, poses[:, 0], sector)]
+            [target_tre(found, true, self.target), plane_tre(found, poses[:, 0], sector), *expected]
         )
         return np.where(clicks.enough[:, None], errors, np.inf).astype(np.float32)
 

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from pancreasnav.eus.planning.racing import race, ranks_within, tail
 from pancreasnav.eus.planning.results import Status
-from pancreasnav.eus.planning.simulator import TARGET, vertices_of
+from pancreasnav.eus.planning.simulator import EXPECTED, TARGET, vertices_of
 from pancreasnav.eus.planning.trials import Trials
 from pancreasnav.eus.planning.variety import CLEARLY_DIFFERENT_MM, distinct, positions
 from pancreasnav.eus.registration.clicks import FEWEST_LANDMARKS
@@ -28,8 +28,8 @@ class Schedule:
     finals: tuple[tuple[int, int], ...]
 
 
-VIEWS = Schedule(500, ((6, 160), (14, 30)), 10, ((20, 30), (40, 12), (100, 12)))
-PAIRS = Schedule(110, ((8, 36), (16, 12)), 4, ((16, 12), (40, 5), (80, 5)))
+VIEWS = Schedule(500, ((5, 140), (12, 30)), 10, ((16, 28), (36, 10), (80, 10)))
+PAIRS = Schedule(110, ((6, 32), (12, 12)), 4, ((12, 10), (32, 5), (60, 5)))
 
 
 def tournament(
@@ -59,14 +59,20 @@ def _race(
         return order[np.union1d(varied, others)]
 
     survivors, errors = race(
-        lambda runners, tries: trials.errors(aims[runners], tries, stage, effort)[..., TARGET],
+        lambda runners, tries: trials.errors(aims[runners], tries, stage, effort),
         np.arange(len(aims)),
         [
-            (settings.tries(tries), partial(choose, count=settings.scaled(count, offered)))
+            (settings.tries(tries), partial(choose, count=settings.scaled(count, 2 * offered)))
             for tries, count in rounds
         ],
+        _steadied,
     )
-    return aims[survivors], tail(errors)
+    return aims[survivors], tail(errors[..., TARGET])
+
+
+def _steadied(errors: np.ndarray) -> np.ndarray:
+    """A try's posterior shows the rivals that it happened to escape, which few true errors cannot."""
+    return tail(errors[..., TARGET]) * tail(errors[..., EXPECTED])
 
 
 def _nudged(trials: Trials, parents: np.ndarray, status: np.ndarray, stage: str) -> np.ndarray:

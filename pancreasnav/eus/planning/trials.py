@@ -45,7 +45,7 @@ class Trials:
     def errors(
         self, aims: np.ndarray, tries: int, stage: str, effort: float = 1.0, **changes: Any
     ) -> np.ndarray:
-        """True errors (candidates, tries, 2)."""
+        """(candidates, tries, kinds of error), as `Simulator.errors` gives them."""
         size = _ICP_RUNS_A_TASK if self.settings.method == "paper" else round(_EFFORT_A_TASK / effort)
         return self._repeated(partial(Simulator.errors, effort=effort, **changes), aims, tries, size, stage)
 

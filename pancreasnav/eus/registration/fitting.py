@@ -62,7 +62,7 @@ def register(
     if method == "icp":
         [pose] = icp_poses(Clouds(anatomy, evidence.names), evidence.clicks, np.random.default_rng(seed))
     else:
-        [pose] = central_poses(atlas, samples, weights, points) @ tries.first_frames
+        [pose] = central_poses(atlas, samples, weights, points)[0] @ tries.first_frames
 
     belief = Belief(likelihood, tries.first_frames[0], samples, weights, rng)
     doubt = _apply_doubt(belief, evidence, likelihood, log_evidence[0], rng)

@@ -1,6 +1,6 @@
 """Closest points by table look-up: a grid round each structure holds the sample nearest to each cell."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,16 +53,20 @@ class NearestGrids:
         index *= self._scales.take(structures)
         return self._cells.take(self._places(structures, index), mode="clip")
 
-    def cells_on_planes(self, structures: np.ndarray, planes: np.ndarray, points: np.ndarray) -> np.ndarray:
+    def cells_on_planes(
+        self, structures: np.ndarray, planes: np.ndarray, points: np.ndarray, at_once: int
+    ) -> Iterator[tuple[slice, np.ndarray]]:
         """The places (c, p, n), among the cells of all grids laid end to end, of points (p, 2) in planes.
 
-        `planes` is (3 components, c structures, 3, n): two axes and an origin.
+        `planes` is (3 components, c structures, 3, n): two axes and an origin. A few come at a time.
         """
         scales = self._scales[structures][:, None, None]
         in_cells = planes * scales
         in_cells[:, :, 2:] -= self._corners[:, structures, None, None] * scales
-        index = np.column_stack([points, np.ones_like(points[:, 0])]) @ in_cells
-        return self._places(structures[:, None, None], index)
+        homogeneous = np.column_stack([points, np.ones_like(points[:, 0])])
+        for start in range(0, len(structures), at_once):
+            some = slice(start, start + at_once)
+            yield some, self._places(structures[some, None, None], homogeneous @ in_cells[:, some])
 
     def _places(self, structures: np.ndarray, index: np.ndarray) -> np.ndarray:
         lasts = self._lasts.take(structures, axis=1)

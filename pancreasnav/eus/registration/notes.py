@@ -29,10 +29,9 @@ _MISREAD = "The pose is undetermined: the landmarks make more sense {}. {}.".for
 SWAPPED = _MISREAD(
     "with x and y swapped", "Give x across the beam and y along it; if they are, state the probe's sector"
 )
+TO_TRUST = "; if it is, say so with --trust-axes (in Python, RegistrationSettings(trust_axes=True))"
 UPSIDE_DOWN = _MISREAD(
-    "upside down",
-    "Give y from the transducer, not from the picture's far edge; if it is, say so with --trust-axes "
-    "(in Python, RegistrationSettings(trust_axes=True))",
+    "upside down", f"Give y from the transducer, not from the picture's far edge{TO_TRUST}"
 )
 FROM_THE_CORNER = _MISREAD(
     "measured from the picture's corner",

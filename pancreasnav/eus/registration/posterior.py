@@ -25,17 +25,23 @@ def posterior_poses(
     target: np.ndarray,
     rng: np.random.Generator,
     settings: RegistrationSettings = _DEFAULTS,
-) -> np.ndarray:
-    """For each try, the posterior's central pose (4, 4) for the target's points; NaN with too few clicks."""
-    poses = np.full((len(clicks), 4, 4), np.nan)
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each try, the `central_poses` for the target's points and their errors; NaN with too few clicks."""
+    poses, expected = np.full((len(clicks), 4, 4), np.nan), np.full(len(clicks), np.nan)
     for tries in clicks.grouped(max(1, int(_EFFORT_AT_ONCE / settings.effort))):
         samples, weights, _ = sample(Likelihood(atlas, tries, settings), rng)
-        poses[tries.rows] = central_poses(atlas, samples, weights, target) @ tries.first_frames
-    return poses
+        central, expected[tries.rows] = central_poses(atlas, samples, weights, target)
+        poses[tries.rows] = central @ tries.first_frames
+    return poses, expected
 
 
-def central_poses(atlas: Atlas, samples: np.ndarray, weights: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """A robust mean of each try's samples under the TRE. The plain mean would fall between two rivals."""
+def central_poses(
+    atlas: Atlas, samples: np.ndarray, weights: np.ndarray, target: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A robust mean of each try's samples under the TRE, and roughly the error that they expect of it.
+
+    The plain mean would fall between two rivals.
+    """
     points = stand_ins(target, _TARGET_BLUR_MM)
     offsets = seen_from(atlas.frame, points).astype(np.float32)[:, :, None, None] - samples[4:]
     seen = np.einsum("adbn,pdbn->bpan", twists.axes(samples), offsets).reshape(len(weights), points.size, -1)
@@ -43,8 +49,10 @@ def central_poses(atlas: Atlas, samples: np.ndarray, weights: np.ndarray, target
     for _ in range(_MEAN_STEPS):
         centre = seen @ (pulls / pulls.sum(axis=1, keepdims=True))[..., None]
         misses = seen - centre
-        pulls = weights / (np.einsum("bpn,bpn->bn", misses, misses) / len(points) + _NEAR_MM**2)
-    return fit_rigid(centre.reshape(-1, *points.shape).astype(float), points)
+        squares = np.einsum("bpn,bpn->bn", misses, misses) / len(points)
+        pulls = weights / (squares + _NEAR_MM**2)
+    poses = fit_rigid(centre.reshape(-1, *points.shape).astype(float), points)
+    return poses, (weights * np.sqrt(squares)).sum(axis=1)
 
 
 def pose_information(

@@ -131,7 +131,7 @@ def test_register_is_the_batched_engine_on_one_try():
         Clicks(np.array([frame.points] * 2), numbers),
         pn.eus.target_points(patient(), "pancreas"),
     )
-    poses = posterior_poses(atlas, clicks, target, np.random.default_rng(0))
+    poses, _ = posterior_poses(atlas, clicks, target, np.random.default_rng(0))
     assert poses[0] == pytest.approx(register(patient(), frame).pose, abs=1e-3)
     assert np.isnan(poses[1]).all()
 

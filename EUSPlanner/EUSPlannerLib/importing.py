@@ -1,0 +1,54 @@
+"""Landmark files, in the formats that `pancreasnav register` reads, as clicks on frames."""
+
+from pathlib import Path
+
+from slicer.i18n import tr as _
+
+from EUSPlannerLib import sources
+from EUSPlannerLib.frames import SceneFrame
+from EUSPlannerLib.session import Session
+from pancreasnav.errors import InputError
+from pancreasnav.eus import Frame
+from pancreasnav.eus.registration.evidence import MOST_LANDMARKS
+from pancreasnav.io.ultrasound.landmarks import read_frames
+
+
+def import_landmarks(session: Session, path: Path, in_pixels: bool, depth_mm: float) -> list[SceneFrame]:
+    """One frame's landmarks go onto a picture that has no clicks yet; otherwise each gets a blank frame."""
+    picture = session.current
+    if picture and (picture.clicks or picture.facts.blank or picture.facts.made_from is not None):
+        picture = None
+    if picture and picture.missing:
+        raise InputError(f"{picture.name}: {picture.missing}")
+    if in_pixels and picture is None:
+        raise InputError(
+            _("Landmarks in pixels need their picture. Add it as a new frame, and calibrate it.")
+        )
+    found = _read(path, picture if in_pixels else None)
+    if picture and len(found) == 1:
+        frames = [picture]
+    elif in_pixels:
+        raise InputError(_("{} holds several frames. Import one file for each picture.").format(path.name))
+    else:
+        frames = [session.add_real(*sources.blank(landmarks.points, depth_mm)) for landmarks in found]
+    for frame, landmarks in zip(frames, found, strict=True):
+        frame.take(landmarks)
+    return frames
+
+
+def _read(path: Path, picture: SceneFrame | None) -> list[Frame]:
+    try:
+        found = read_frames(path, picture.calibration if picture else None, markups_in="pixels")
+    except InputError as refusal:  # its remedies name the command line's options
+        cause = str(refusal)
+        if " is in pixels." in cause:
+            cause = _("{} is in pixels. Choose “in pixels” beside the button.").format(path.name)
+        elif " is in millimetres already." in cause:
+            cause = _("{} is in millimetres. Choose “in millimetres” beside the button.").format(path.name)
+        raise InputError(cause) from None
+    count = sum(map(len, found))
+    if not 0 < count <= MOST_LANDMARKS:
+        raise InputError(
+            _("{} has {} landmarks. Give from 1 to {}.").format(path.name, count, MOST_LANDMARKS)
+        )
+    return found
