@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pancreasnav.geometry.distance import SurfaceLocator, split_long_triangles
+from pancreasnav.geometry.distance import SurfaceLocator, quick_tree, split_long_triangles
 from pancreasnav.geometry.meshing import surface_to_mask
 from pancreasnav.geometry.surface import Surface
-from pancreasnav.geometry.voxels import Grid
+from pancreasnav.geometry.voxels import Grid, Mask
 
-_DICE_VOXELS = 2e6
+_DICE_VOXELS, _CUT_DICE_VOXELS = 2e6, 2e5
 _FEWEST_TRIANGLES = 2000
 _EDGE_OVER_SPACING = 2.5
 _PEAKS_SEARCHED = 8
@@ -38,12 +38,37 @@ def surface_distances(first: Surface, second: Surface, most_samples: int | None 
 
 
 def dice(first: Surface, second: Surface) -> float:
-    """Volume overlap of two closed surfaces, from 0 to 1."""
-    largest_box = max(np.ptp(surface.vertices, axis=0).prod() for surface in (first, second))
-    lattice = Grid.around(first.vertices, (largest_box / _DICE_VOXELS) ** (1 / 3))
-    one, other = surface_to_mask(first, lattice), surface_to_mask(second, lattice)
+    """Volume overlap of two closed surfaces, from 0 to 1, without what lies beyond the other's cuts."""
+    one, other = _comparable(first, second)
     shared = np.count_nonzero(one.voxels & other.on(one.grid).voxels)
-    return float(2 * shared / (one.count + other.count))
+    return float(2 * shared / max(one.count + other.count, 1))
+
+
+def centre_distance(first: Surface, second: Surface) -> float:
+    """Between the centroids of two closed surfaces, without what lies beyond the other's cuts."""
+    solids: tuple[Mask | Surface, ...] = (first, second)
+    if first.cut.any() or second.cut.any():
+        parts = _comparable(first, second)
+        solids = parts if all(part.count for part in parts) else solids
+    return float(np.linalg.norm(solids[0].centroid - solids[1].centroid))
+
+
+def _comparable(first: Surface, second: Surface) -> tuple[Mask, Mask]:
+    voxels = _CUT_DICE_VOXELS if first.cut.any() or second.cut.any() else _DICE_VOXELS
+    largest_box = max(np.ptp(surface.vertices, axis=0).prod() for surface in (first, second))
+    lattice = Grid.around(first.vertices, (largest_box / voxels) ** (1 / 3))
+    one, other = surface_to_mask(first, lattice), surface_to_mask(second, lattice)
+    return _short_of_cuts(one, second, other), _short_of_cuts(other, first, one)
+
+
+def _short_of_cuts(mask: Mask, other: Surface, other_mask: Mask) -> Mask:
+    if not other.cut.any():
+        return mask
+    outside = mask.voxels & ~other_mask.on(mask.grid).voxels
+    nearest = quick_tree(other.vertices).query(mask.grid.to_patient(np.argwhere(outside)), eps=0.1)[1]
+    kept = mask.voxels.copy()
+    kept[outside] = ~other.cut[nearest]
+    return Mask(kept, mask.affine)
 
 
 def _directed(source: Surface, target: Surface, most_samples: int | None) -> tuple[float, float, float]:

@@ -6,7 +6,7 @@ from vtkmodules.vtkFiltersCore import vtkImplicitPolyDataDistance
 from pancreasnav.geometry import Mask, Surface
 from pancreasnav.geometry.distance import SurfaceLocator, split_long_triangles
 from pancreasnav.geometry.meshing import decimate, mask_to_surface
-from pancreasnav.geometry.metrics import dice, surface_distances
+from pancreasnav.geometry.metrics import centre_distance, dice, surface_distances
 from pancreasnav.geometry.polydata import to_polydata
 from pancreasnav.geometry.rigid import turn_about
 from Testing.library.shapes import centred_grid, ellipsoid
@@ -46,6 +46,19 @@ def test_distances_hardly_depend_on_the_meshing():
     assert coarse.md_mm == pytest.approx(fine.md_mm, abs=0.005)
     assert coarse.hd95_mm == pytest.approx(fine.hd95_mm, abs=0.15)
     assert dice(inner, outer) == pytest.approx(2 * 20**3 / (20**3 + 24**3), abs=0.005)
+
+
+@pytest.mark.parametrize("shift", [0.0, 3.0])
+def test_what_lies_beyond_a_cut_is_no_disagreement(shift):
+    ball = ellipsoid(centred_grid(50), (20, 20, 20))
+    half = mask_to_surface(Mask(ball.voxels[:, :, :25], ball.affine))
+    half = Surface(half.vertices, half.triangles, half.vertices[:, 2] > half.vertices[:, 2].max() - 1)
+    whole = mask_to_surface(ball)
+    whole = whole.with_vertices(whole.vertices + np.array([shift, 0, 0]))
+    lens = 1 - 0.75 * shift / 20 + (shift / 20) ** 3 / 16
+    for pair in ((whole, half), (half, whole)):
+        assert centre_distance(*pair) == pytest.approx(shift, abs=0.4)
+        assert dice(*pair) == pytest.approx(lens, abs=0.015)
 
 
 def test_vertices_on_the_target_do_not_make_a_fit_perfect():

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pancreasnav.geometry import Surface
-from pancreasnav.geometry.metrics import dice, surface_distances
+from pancreasnav.geometry.metrics import centre_distance, dice, surface_distances
 from pancreasnav.geometry.rigid import transform_points
 from pancreasnav.motion.evidence.day import Day
 from pancreasnav.motion.evidence.planned import Planned
@@ -85,5 +85,5 @@ def cautions_of(
 
 def agreement_of(surface: Surface, envelope: Surface, truth: Surface) -> Agreement:
     distances, overlap = surface_distances(surface, truth), float(dice(surface, truth))
-    centre_mm = float(np.linalg.norm(surface.centroid - truth.centroid))
+    centre_mm = centre_distance(surface, truth)
     return Agreement(distances.md_mm, distances.hd_mm, overlap, centre_mm, holds(envelope, truth))

@@ -45,7 +45,7 @@ def swept(surfaces: Sequence[Surface]) -> Surface:
 
 
 def holds(outer: Surface, inner: Surface) -> bool:
-    return bool(SurfaceLocator(outer).signed_distances(inner.vertices).max() <= 0)
+    return bool(SurfaceLocator(outer).signed_distances(inner.vertices[~inner.cut]).max(initial=0) <= 0)
 
 
 def _step(extent: np.ndarray) -> float:

@@ -57,7 +57,7 @@ class Clearance:
 
 @dataclass(frozen=True)
 class Agreement:
-    """The prediction against a true contour, which played no part in it."""
+    """The prediction against a true contour, which played no part in it, as far as both reach."""
 
     md_mm: float
     hd_mm: float

@@ -9,7 +9,7 @@ import numpy as np
 from pancreasnav.anatomy import Anatomy, Structure
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Surface
-from pancreasnav.geometry.metrics import dice, surface_distances
+from pancreasnav.geometry.metrics import centre_distance, dice, surface_distances
 from pancreasnav.geometry.rigid import transform_points
 from pancreasnav.motion.evidence.planned import Planned
 from pancreasnav.motion.evidence.screening import screen
@@ -110,5 +110,4 @@ def _score(predicted: np.ndarray, true: np.ndarray, triangles: np.ndarray, with_
     first, second = Surface(predicted, triangles), Surface(true, triangles)
     distances = surface_distances(first, second, _SURFACE_SAMPLES)
     overlap = dice(first, second) if with_dice else np.nan
-    centre = float(np.linalg.norm(first.centroid - second.centroid))
-    return [distances.md_mm, distances.hd_mm, overlap, centre, np.nan, np.nan]
+    return [distances.md_mm, distances.hd_mm, overlap, centre_distance(first, second), np.nan, np.nan]
