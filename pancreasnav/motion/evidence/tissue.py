@@ -19,9 +19,9 @@ class Tissue:
 
     mobility: float
     softness: float = 1.0
-    slide_mm: float = 1.0
+    slide_mm: float = 0.8
     reshape_mm: float = 0.7
-    bulge_mm: float = 16.0
+    bulge_mm: float = 20.0
     wander_mm: float = 0.8
     stranger_mm: float = 8.0
 
@@ -33,26 +33,26 @@ class Tissue:
 # Along R, A and S, for a mobility of 1. A pancreatic tumour then strays over 10 mm on two days in five.
 FROM_BONE_MM = np.array([4.7, 6.0, 11.3])
 
-_SKELETON = Tissue(0.0, softness=0.1, slide_mm=0.4, stranger_mm=4.0)
-_GUT = Tissue(1.0, slide_mm=3.0, reshape_mm=2.5, bulge_mm=30.0, wander_mm=6.0, stranger_mm=13.0)
-_BOWEL = Tissue(0.8, slide_mm=8.0, reshape_mm=6.0, bulge_mm=30.0, wander_mm=10.0, stranger_mm=25.0)
-_LUNG = Tissue(0.8, 0.5, slide_mm=6.0, reshape_mm=3.0, bulge_mm=40.0, wander_mm=4.0, stranger_mm=np.inf)
+_SKELETON = Tissue(0.0, softness=0.1, slide_mm=0.3, stranger_mm=4.0)
+_GUT = Tissue(1.0, slide_mm=2.4, reshape_mm=2.5, bulge_mm=40.0, wander_mm=6.0, stranger_mm=13.0)
+_BOWEL = Tissue(0.8, slide_mm=6.5, reshape_mm=6.0, bulge_mm=40.0, wander_mm=10.0, stranger_mm=25.0)
+_LUNG = Tissue(0.8, 0.5, slide_mm=5.0, reshape_mm=3.0, bulge_mm=50.0, wander_mm=4.0, stranger_mm=np.inf)
 _VEIN = Tissue(0.85)
 _ARTERY = Tissue(0.35, softness=0.7)
 _GLAND = Tissue(0.75, stranger_mm=6.0)
-_UNKNOWN = Tissue(0.6, slide_mm=3.0, reshape_mm=1.5, wander_mm=2.0, stranger_mm=15.0)
+_UNKNOWN = Tissue(0.6, slide_mm=2.4, reshape_mm=1.5, wander_mm=2.0, stranger_mm=15.0)
 
 _TISSUES = {
-    "liver": Tissue(1.19, slide_mm=1.7, stranger_mm=5.5),
-    "spleen": Tissue(1.2, slide_mm=2.0, stranger_mm=4.0),
-    "kidney_left": Tissue(1.12, slide_mm=2.0, stranger_mm=3.0),
-    "kidney_right": Tissue(1.35, slide_mm=2.0, stranger_mm=3.0),
-    "gallbladder": Tissue(1.1, slide_mm=2.0, reshape_mm=1.5, wander_mm=2.0),
-    "duodenum": Tissue(1.0, slide_mm=1.5, reshape_mm=1.2, wander_mm=2.0, stranger_mm=7.0),
-    "aorta": Tissue(0.1, softness=0.3, slide_mm=0.6, stranger_mm=5.0),
-    "gtv": Tissue(0.75, reshape_mm=0.3, wander_mm=0.3, stranger_mm=6.0),
+    "liver": Tissue(1.19, slide_mm=1.4, stranger_mm=5.5),
+    "spleen": Tissue(1.2, slide_mm=1.6, stranger_mm=4.0),
+    "kidney_left": Tissue(1.12, slide_mm=1.6, stranger_mm=3.0),
+    "kidney_right": Tissue(1.35, slide_mm=1.6, stranger_mm=3.0),
+    "gallbladder": Tissue(1.1, slide_mm=1.6, reshape_mm=1.5, wander_mm=2.0),
+    "duodenum": Tissue(1.0, slide_mm=1.2, reshape_mm=1.2, wander_mm=2.0, stranger_mm=7.0),
+    "aorta": Tissue(0.1, softness=0.3, slide_mm=0.5, stranger_mm=5.0),
+    "gtv": Tissue(0.75, reshape_mm=0.3, wander_mm=0.2, stranger_mm=6.0),
     "spinal_cord": _SKELETON,
-    **dict.fromkeys(("inferior_vena_cava", "esophagus"), Tissue(0.5, 0.7, slide_mm=1.3, reshape_mm=1.0)),
+    **dict.fromkeys(("inferior_vena_cava", "esophagus"), Tissue(0.5, 0.7, slide_mm=1.0, reshape_mm=1.0)),
     **dict.fromkeys(("stomach", "stomach_and_duodenum"), _GUT),
     **dict.fromkeys(("small_bowel", "colon"), _BOWEL),
     **dict.fromkeys(("pancreas", "adrenal_gland_left", "adrenal_gland_right"), _GLAND),

@@ -1,6 +1,6 @@
 """The default method: where the fitted field puts the target, and how far off that may be."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,18 +10,15 @@ from pancreasnav.geometry.rigid import transform_points
 from pancreasnav.motion.evidence.alignment import Outlines
 from pancreasnav.motion.evidence.planned import Planned
 from pancreasnav.motion.evidence.screening import Screened
-from pancreasnav.motion.evidence.tissue import tissue_of
 from pancreasnav.motion.evidence.walls import Wall
+from pancreasnav.motion.prediction.breathing import Breathing
 from pancreasnav.motion.prediction.field import Field, fit_field
-from pancreasnav.motion.prediction.patterns import PublishedPattern, SampledPattern
-from pancreasnav.motion.prediction.process import Pattern, reshape_kernel, slide_kernel
+from pancreasnav.motion.prediction.unseen import as_shift, own_motion, unknown_depth, unknown_stroke
 
 CONFIDENCE = 0.9
 _PATCHES = 800
-_ALONE_MM, _BESIDE_OTHERS_MM = 6.0, 2.0
 _DRAWS = 4000
-_ROUGHNESS_MM = 0.3  # of any contour, from its voxels
-_BORROWED_ERROR = 1.2
+_FITTED_SCALES = 1.2  # the posterior's variance takes them as known
 _OTHER_READING_MM = 10.0
 
 
@@ -54,8 +51,8 @@ class Estimate:
 
     def loosened(self, shift_mm: np.ndarray) -> "Estimate":
         """With room for an unknown shift of these standard deviations along the planning axes."""
-        ways = np.tile(self.field.pose[:3, :3] * shift_mm, (len(self.positions), 1))
-        return replace(self, covariance=self.covariance + ways @ ways.T)
+        ways = self.field.pose[:3, :3] * shift_mm
+        return replace(self, covariance=self.covariance + as_shift(ways @ ways.T, len(self.positions)))
 
     def widened(self, alternatives: np.ndarray) -> "Estimate":
         """With room for the nodes (k, n, 3) of other readings of the same evidence."""
@@ -66,20 +63,12 @@ class Estimate:
         return replace(self, covariance=self.covariance + (shares * ways.T) @ ways)
 
 
-def ranked_patterns(own: SampledPattern | None, cohort: SampledPattern | None) -> list[Pattern]:
-    """Best first. Each later one is left only what those before it do not explain."""
-    patterns: list[Pattern] = [] if own is None else [own]
-    if cohort is not None:
-        patterns.append(cohort.scaled(0.3 if patterns else 1.0))
-    return [*patterns, PublishedPattern(_BESIDE_OTHERS_MM if patterns else _ALONE_MM)]
-
-
 def estimate_target(
     planned: Planned,
     walls: Mapping[str, Wall],
     outlines: Outlines,
     screened: Screened,
-    patterns: Sequence[Pattern],
+    breathing: Breathing,
     skeleton: tuple[np.ndarray, float] | None = None,
     least_scale: float = 0.0,
 ) -> Estimate:
@@ -89,27 +78,20 @@ def estimate_target(
     """
     common, setup_mm = skeleton or (screened.alignment.pose, None)
     patches = planned.patches({name: walls[name] for name in outlines}, _PATCHES)
-    field = fit_field(patches, outlines, patterns, common, screened.own_poses, setup_mm, least_scale)
+    field = fit_field(
+        patches, outlines, breathing.patterns, common, screened.own_poses, setup_mm, least_scale
+    )
     places = field.places(planned.target.name, planned.nodes)
     if planned.lies_in_pancreas:
         places = places._replace(owners=np.full(len(planned.nodes), "pancreas"))
-    covariance = field.covariance(places) + _unseen(planned, field)
-    if skeleton is None and isinstance(patterns[0], SampledPattern) and patterns[0].borrowed:
-        # The breath's depth was read off a pattern that is not this patient's.
-        covariance *= _BORROWED_ERROR**2
+    covariance = _FITTED_SCALES * field.covariance(places) + own_motion(planned, field)
+    if breathing.borrowed is not None and skeleton is None:
+        covariance += unknown_depth(planned, field, breathing.borrowed)
+    elif breathing.borrowed is not None:
+        covariance += unknown_stroke(field.displacements(places))
     turn = np.kron(np.eye(len(planned.nodes)), field.pose[:3, :3])
     estimate = Estimate(field.positions(places), turn @ covariance @ turn.T, field)
     if skeleton is not None:
         return estimate
     rivals = np.linalg.inv(screened.alignment.rivals) @ screened.alignment.pose
     return estimate.widened(transform_points(rivals, estimate.positions))
-
-
-def _unseen(planned: Planned, field: Field) -> np.ndarray:
-    """The covariance of the target's own motion: as unruly as its neighbours were today."""
-    name, nodes, normals = planned.target.name, planned.nodes, planned.normals
-    scales = field.scales
-    today = max(np.exp(np.log(list(scales.slide.values())).mean()), scales.shared.mean())
-    sliding = np.kron(today * slide_kernel(name, nodes, nodes) + tissue_of(name).wander_mm ** 2, np.eye(3))
-    reshaping = max(today, 1.0) * reshape_kernel(name, nodes) + _ROUGHNESS_MM**2 * np.eye(len(nodes))
-    return sliding + np.einsum("ab,ai,bj->aibj", reshaping, normals, normals).reshape(sliding.shape)

@@ -14,7 +14,12 @@ from pancreasnav.motion.evidence.planned import Planned
 from pancreasnav.motion.evidence.screening import screen
 from pancreasnav.motion.evidence.walls import far_apart
 from pancreasnav.motion.prediction.field import fit_field
-from pancreasnav.motion.prediction.patterns import PublishedPattern, SampledPattern, principal_pattern
+from pancreasnav.motion.prediction.patterns import (
+    PublishedPattern,
+    SampledPattern,
+    carried,
+    principal_pattern,
+)
 from pancreasnav.parallel import Progress
 
 MOST_PHASES = 40
@@ -48,21 +53,19 @@ def own_breathing(planned: Planned, phases: Sequence[Anatomy], progress: Progres
         fits = screen(walls, outlines, f"4D-CT's phase {done + 1}")
         outlines = {name: outlines[name] for name in fits.fits}
         field = fit_field(
-            patches, outlines, [PublishedPattern(5.0)], fits.alignment.pose, fits.own_poses, rounds=4
+            patches, outlines, [PublishedPattern(7.0)], fits.alignment.pose, fits.own_poses, rounds=4
         )
         positions.append(np.vstack([field.positions(field.places(name, at)) for name, at in points.items()]))
     ways = _ways(np.vstack(list(points.values())), np.array(positions))
-    by_name = dict(
-        zip(points, np.split(ways, np.cumsum([len(at) for at in points.values()])[:-1], 1), strict=True)
-    )
+    ends = np.cumsum([len(at) for at in points.values()])
+    moves = dict(zip(points, np.split(np.moveaxis(ways, 0, 2), ends[:-1]), strict=True))
     if target not in walls:
         # Unseen, it has only been carried along with the tissue round it; the published share is better.
         del points[target]
-        carried = {name: np.moveaxis(by_name[name], 0, 2) for name in points}
-        by_name[target] = np.moveaxis(SampledPattern(points, carried)(target, planned.nodes), 2, 0)
-    centred = {name: by_name[name] - by_name[name].mean(axis=0) for name in points}
+        moves[target] = carried(target, planned.nodes, points, moves)
+    centred = {name: moves[name] - moves[name].mean(axis=2, keepdims=True) for name in points}
     pattern = principal_pattern(points, centred, _MODES).scaled(_OTHER_STARTS)
-    return OwnBreathing(pattern, by_name[target], target in walls)
+    return OwnBreathing(pattern, np.moveaxis(moves[target], 2, 0), target in walls)
 
 
 def _moving_pairs(planned: Planned, phases: Sequence[Anatomy], progress: Progress) -> list[dict[str, Pair]]:

@@ -13,14 +13,15 @@ from pancreasnav.motion.evidence.day import Day, read_day
 from pancreasnav.motion.evidence.planned import Planned
 from pancreasnav.motion.evidence.tissue import FROM_BONE_MM, tissue_of
 from pancreasnav.motion.model import Model
+from pancreasnav.motion.prediction.breathing import Breathing
 from pancreasnav.motion.prediction.clearances import clearances_of
-from pancreasnav.motion.prediction.estimate import Estimate, estimate_target, ranked_patterns
+from pancreasnav.motion.prediction.cohort_breathing import cohort_pattern
+from pancreasnav.motion.prediction.estimate import Estimate, estimate_target
 from pancreasnav.motion.prediction.findings import agreement_of, cautions_of, evidence_of, itv_of, shift_of
 from pancreasnav.motion.prediction.margins import envelope_of
 from pancreasnav.motion.prediction.other_methods import other_positions
 from pancreasnav.motion.prediction.own_breathing import OwnBreathing, own_breathing
-from pancreasnav.motion.prediction.patterns import SampledPattern, cohort_pattern
-from pancreasnav.motion.prediction.process import Pattern
+from pancreasnav.motion.prediction.patterns import SampledPattern
 from pancreasnav.motion.prediction.result import Prediction
 from pancreasnav.motion.prediction.settings import PredictionSettings
 from pancreasnav.parallel import Progress, no_progress, one_blas_thread
@@ -82,9 +83,9 @@ class Predictor:
         day = read_day(planned, daily, settings.structures, registration)
         self._prepare(progress)
         own = self._own
-        patterns = ranked_patterns(None if own is None else own.pattern, self._cohort)
+        breathing = Breathing.of(None if own is None else own.pattern, self._cohort)
         progress("Fitting the motion", 0, 1)
-        default = _estimate(planned, day, patterns, settings)
+        default = _estimate(planned, day, breathing, settings)
         estimate = default
         if settings.method != "default":
             estimate = default.moved_to(other_positions(planned, day, model, settings))
@@ -128,7 +129,7 @@ class Predictor:
             self._own = own_breathing(self._planned, self._phases, progress)
 
 
-def _estimate(planned: Planned, day: Day, patterns: list[Pattern], settings: PredictionSettings) -> Estimate:
+def _estimate(planned: Planned, day: Day, breathing: Breathing, settings: PredictionSettings) -> Estimate:
     skeleton = None
     if settings.setup_mm is not None:
         if day.registration is None:
@@ -139,7 +140,7 @@ def _estimate(planned: Planned, day: Day, patterns: list[Pattern], settings: Pre
 
     def fitted(day: Day, least_scale: float = 0.0) -> Estimate:
         return estimate_target(
-            planned, day.walls, day.outlines, day.screened, patterns, skeleton, least_scale
+            planned, day.walls, day.outlines, day.screened, breathing, skeleton, least_scale
         )
 
     estimate = fitted(day)
@@ -155,7 +156,7 @@ def _estimate(planned: Planned, day: Day, patterns: list[Pattern], settings: Pre
     if day.strays_from_bone(planned.target.centroid, settings.setup_mm):
         remedy = "They lie far from the match on bone: check it, or leave out the set-up error."
         # A wrong match would pass for a deep breath, which the target follows only in part.
-        unmatched = _estimate(planned, day, patterns, replace(settings, setup_mm=None))
+        unmatched = _estimate(planned, day, breathing, replace(settings, setup_mm=None))
         estimate = replace(estimate, covariance=unmatched.covariance).widened(unmatched.positions[None])
     if estimate.p90_mm > _USELESS_MM + 2 * tissue_of(planned.target.name).wander_mm:
         raise InputError(

@@ -17,13 +17,14 @@ from pancreasnav.motion.evidence.tissue import tissue_of
 Pattern = Callable[[str, np.ndarray], np.ndarray]
 """Given a structure's name and points (n, 3), the displacements (n, 3, k) of k modes of unit variance."""
 
-_SHARED = ((2.0, 90.0), (1.0, 30.0))  # typical size and reach, in millimetres
+_SHARED = ((3.3, 75.0), (1.4, 25.0))  # typical size and reach, in millimetres
 _SLIDE_REACH_MM = 110.0
 # Spreads of the log variances of patterns, shared deformation, sliding and reshaping: what they have in
 # common on one day, what the parts of one kind have in common, and what each part has to itself.
-_DAY_SPREADS = np.array([1.0, 1.5, 1.5, 0.0])
-_KIND_SPREADS = np.array([0.0, 0.7, 0.7, 1.5])
-_OWN_SPREADS = np.array([0.8, 0.6, 0.5, 0.7])
+_DAY_SPREADS = np.array([0.5, 1.5, 1.5, 0.0])
+_KIND_SPREADS = np.array([0.0, 0.6, 0.6, 1.5])
+_OWN_SPREADS = np.array([0.6, 0.5, 0.4, 0.7])
+_FLOORS = np.array([1.0, 0.35, 1.0, 0.0])
 
 
 class Places(NamedTuple):
@@ -90,7 +91,7 @@ def matern(distances: np.ndarray, reach: float) -> np.ndarray:
 class Process:
     """The prior over the patches. `rigid` (n, 3, 6) are the modes of the whole patient's motion.
 
-    No evidence takes the scale of a motion below `least_scale`.
+    No evidence takes the scale of a motion below its share of `least_scale`.
     """
 
     def __init__(self, places: Places, rigid: np.ndarray, least_scale: float) -> None:
@@ -108,7 +109,7 @@ class Process:
         spread += np.outer(_DAY_SPREADS[kinds], _DAY_SPREADS[kinds])
         self._precision = np.linalg.inv(spread)
         self._logs = np.zeros(len(kinds))
-        self._least = np.log(np.where(kinds < 3, least_scale, 0.0) + 1e-3)
+        self._least = np.log(least_scale * _FLOORS[kinds] + 1e-3)
 
     @property
     def scales(self) -> Scales:

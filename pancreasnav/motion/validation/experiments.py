@@ -10,7 +10,7 @@ from pancreasnav.errors import InputError
 from pancreasnav.motion.build_settings import DEFAULT_STRUCTURES
 from pancreasnav.motion.model import Model
 from pancreasnav.motion.paper.training import PhaseData, Training
-from pancreasnav.motion.prediction.patterns import cohort_pattern
+from pancreasnav.motion.prediction.cohort_breathing import cohort_pattern
 from pancreasnav.motion.prediction.settings import ValidationSettings
 from pancreasnav.motion.validation.folds import PaperTask, PatientTask, score_paper, score_patient
 from pancreasnav.motion.validation.result import PAPER_METHODS, Validation
