@@ -27,8 +27,8 @@ _MEASURES = {
     "pair honesty": "Pair, replayed over promised",
     "more clicks": "One view with a click on every section of a vessel, replayed over promised",
     "paper honesty": "Paper's best view, replayed over its own promise",
-    "stressed view": "One view on a harder day, P90 as the plan states it (mm)",
-    "stressed pair": "Pair on a harder day, likewise (mm)",
+    "stressed view": "One view with organs moved, P90 as the plan states it (mm)",
+    "stressed pair": "Pair with organs moved, likewise (mm)",
     "ranking": "Map against full simulation (Spearman)",
 }
 _WORST = {"ranking": min} | dict.fromkeys(

@@ -7,6 +7,11 @@ import pancreasnav as pn
 from Testing.benchmarks.voxel_clicks import WALLS, VoxelCutter, mistracked
 
 HAND_MM, HAND_DEGREES = 2.0, 5.0
+# Only the pose is used, and neither setting changes it: they save work that goes into the stated error.
+_SETTINGS = {
+    "posterior": pn.eus.RegistrationSettings(trust_axes=True),
+    "icp": pn.eus.RegistrationSettings(trust_axes=True, effort=0.01),
+}
 
 
 class Replay:
@@ -32,7 +37,8 @@ class Replay:
                 poses.append(pose)
         if sum(map(len, frames)) < 3:
             return np.inf
-        fit = pn.eus.register(self._anatomy, frames, seed=int(rng.integers(2**31)), method=method)
+        seed = int(rng.integers(2**31))
+        fit = pn.eus.register(self._anatomy, frames, seed=seed, method=method, settings=_SETTINGS[method])
         error = fit.pose @ np.linalg.inv(poses[0])
         moved = self._pancreas @ error[:3, :3].T + error[:3, 3] - self._pancreas
         return np.sqrt(np.mean(np.sum(moved**2, axis=1)))

@@ -81,6 +81,7 @@ def context_layers(plan: Plan, anatomy: Anatomy) -> Layers:
 def view_figure(view: View, scanner: Scanner, context: Layers) -> Figure:
     """The expected picture, and where its sector lies in the patient."""
     figure = new_figure(9.5, 3.2)
+    figure.set_layout_engine("constrained", rect=(0, 0, 1, 0.95))  # a tall panel's title overshoots
     picture, *places = figure.subplots(1, 3, width_ratios=(2.3, 1, 0.8))
     _draw_picture(picture, view, scanner)
     for axes, side in zip(places, ("front", "left"), strict=True):

@@ -120,7 +120,7 @@ class PlanPanel(ScreenPanel):
     def _show_unplanned(self) -> None:
         is_new = self._aim or not self.screen.is_open or self._unplanned is not self.logic.patient
         self.screen.open(insist=self._aim)
-        self._hide(_("Press Plan to map the error over the wall"))
+        self._hide(_("Press “Plan views” to map the error over the wall"))
         self.screen.ultrasound.blank(_("The chosen view's picture appears here"))
         self.screen.ct.blank(_("The CT in that view's plane appears here"))
         if is_new:
