@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pancreasnav.cli.common import Outcome, add_reading_arguments, reading_options, terminal_progress
-from pancreasnav.errors import InputError
 
 if TYPE_CHECKING:
     from pancreasnav.motion import PaperSettings
@@ -108,7 +107,7 @@ def _read_scans(options: argparse.Namespace) -> dict[str, Any]:
     from pancreasnav.anatomy import Corrections
     from pancreasnav.anatomy.names import check_chosen
     from pancreasnav.io.files import existing
-    from pancreasnav.io.segmentation import read_contents
+    from pancreasnav.io.segmentation import assembled_among_others, read_contents
 
     reading = reading_options(options)
     scans: dict[str, Any] = {"phases": options.phases and pn.io.read_phases(options.phases, **reading)}
@@ -119,9 +118,4 @@ def _read_scans(options: argparse.Namespace) -> dict[str, Any]:
         check_chosen(
             sorted({one.name for file in contents.values() for one in file.segments}), corrections.names
         )
-    for name, file in contents.items():
-        try:
-            scans[name] = file.assembled(corrections, every_name_required=False)
-        except InputError as error:
-            raise InputError(f"{paths[name]}: {error}") from error
-    return scans
+    return scans | {name: assembled_among_others(paths[name], contents[name], corrections) for name in paths}

@@ -14,7 +14,13 @@ from pancreasnav.errors import InputError
 from pancreasnav.io.atomic import PathLike, replacing_in
 from pancreasnav.io.files import entries_of, existing, is_dicom, read_text, reading, stem_of
 from pancreasnav.io.phases import look_like_phases, order_phases
-from pancreasnav.io.segmentation import Names, Scale, is_segmentation_file, read_contents
+from pancreasnav.io.segmentation import (
+    assembled_among_others,
+    Names,
+    Scale,
+    is_segmentation_file,
+    read_contents,
+)
 from pancreasnav.io.tables import write_json
 from pancreasnav.io.voxels.labelmap import structure_name
 from pancreasnav.io.voxels.labels import Labels, LabelTable, label_file_for, read_labels
@@ -34,11 +40,7 @@ class PhaseFile:
     corrections: Corrections
 
     def __call__(self) -> Anatomy:
-        contents = read_contents(self.path, self.table)
-        try:
-            return contents.assembled(self.corrections, every_name_required=False)
-        except InputError as error:
-            raise InputError(f"{self.path}: {error}") from error
+        return assembled_among_others(self.path, read_contents(self.path, self.table), self.corrections)
 
     def naming(self) -> Naming:
         return read_contents(self.path, self.table).naming(self.corrections)

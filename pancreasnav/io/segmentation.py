@@ -42,6 +42,14 @@ def read_naming(path: PathLike, labels: Labels | None = None, *, names: Names | 
     return read_contents(existing(path), read_labels(labels)).naming(Corrections(names or {}))
 
 
+def assembled_among_others(path: Path, contents: Contents, corrections: Corrections) -> Anatomy:
+    """One of several files that share their corrections, so a renamed structure may be in another only."""
+    try:
+        return contents.assembled(corrections, every_name_required=False)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
 def read_contents(path: Path, table: LabelTable | None) -> Contents:
     if path.is_dir():
         return _read_folder(path, table)

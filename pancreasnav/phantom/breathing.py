@@ -10,7 +10,7 @@ from pancreasnav.geometry.rigid import unit
 from pancreasnav.phantom.ripple import Ripple, stream
 
 # Mean excursion from inhalation to exhalation: Nakao et al.'s for their five organs and the GTV.
-_EXCURSION_MM = {
+EXCURSION_MM = {
     "liver": 12.1,
     "stomach": 10.3,
     "duodenum": 10.2,
@@ -43,7 +43,7 @@ def carrier_of(name: str) -> str:
     """The organ whose motion a structure shares."""
     if name.lower().startswith(_BONES):
         return "bone"
-    return name if name in _EXCURSION_MM else _CARRIER.get(name, "other")
+    return name if name in EXCURSION_MM else _CARRIER.get(name, "other")
 
 
 def moved(anatomy: Anatomy, displacement: Callable[[str, np.ndarray], np.ndarray]) -> Anatomy:
@@ -89,7 +89,7 @@ class Breathing:
         """How far points (n, 3) of the named structure have moved since the end of inhalation."""
         carrier = carrier_of(name)
         rng = stream(self.seed, "breathing", carrier)
-        excursion = _EXCURSION_MM[carrier] * self.depth * _around_one(rng, _ORGAN_SPREAD)
+        excursion = EXCURSION_MM[carrier] * self.depth * _around_one(rng, _ORGAN_SPREAD)
         direction = unit(self._direction + rng.normal(0, 0.08, 3))
         lag = rng.normal(0, 0.02) * np.sin(np.pi * fraction) ** 2
         exhaled = 1 - np.abs(np.cos(np.pi * (fraction - lag))) ** (2 * self._exhalation_dwell)

@@ -74,10 +74,10 @@ def treatment_day(
 
     truth = moved(planning, displacement).transformed(setup)
     drawn = truth.with_structures(
-        _drawn(structure, stream(day_seed, "contour", name), contour_error_mm)
+        misdrawn(structure, stream(day_seed, "contour", name), contour_error_mm)
         for name, structure in truth.only(visible).items()
     )
-    contours = scanned(drawn, grid=None if field_mm is None else _cbct_grid(isocentre, field_mm))
+    contours = scanned(drawn, grid=None if field_mm is None else cbct_grid(isocentre, field_mm))
     contours.image_id = f"day-{day_seed}"
     return TreatmentDay(contours, truth, fraction, setup, volume_change)
 
@@ -103,7 +103,7 @@ class _Filling:
         return self._stretch * _PUSH_MM * unit(outwards) * np.exp(-gap / _FILLING_REACH_MM)
 
 
-def _drawn(structure: Structure, rng: np.random.Generator, error_mm: float) -> Structure:
+def misdrawn(structure: Structure, rng: np.random.Generator, error_mm: float) -> Structure:
     """The structure with a generous or tight hand, and a wandering one."""
     surface = structure.surface
     outwards = rng.normal(0, error_mm / 2) + Ripple(rng, error_mm, 15.0)(surface.vertices)[:, :1]
@@ -112,7 +112,7 @@ def _drawn(structure: Structure, rng: np.random.Generator, error_mm: float) -> S
     )
 
 
-def _cbct_grid(isocentre: np.ndarray, length_mm: float) -> Grid:
+def cbct_grid(isocentre: np.ndarray, length_mm: float) -> Grid:
     spacing = np.array(CT_SPACING)
     shape = np.rint(np.array([384, 320, length_mm]) / spacing).astype(int)
     return Grid(tuple(shape.tolist()), pose(np.diag(spacing), isocentre - spacing * (shape - 1) / 2))

@@ -13,7 +13,6 @@ from pancreasnav.anatomy.vocabulary import MERGED_INTO, ROLES
 from pancreasnav.geometry import Mask
 from pancreasnav.motion.evidence.tissue import words_of
 
-MOST_STRUCTURES = 14
 _FEWEST_POINTS = 12
 _TUMOUR = re.compile(r"[gcip]tv|tumou?r|lesion|target|boost", re.IGNORECASE)
 _MADE_UP = {"prv", "ring", "shell", "opt", "opti", "eval", "dose", "isodose", "gy", "cgy", "avoid", "margin"}
@@ -35,7 +34,7 @@ class Pair:
 
 
 def choose_evidence(
-    planning: Anatomy, daily: Anatomy, target: Structure, wanted: Sequence[str] | None = None
+    planning: Anatomy, daily: Anatomy, target: Structure, wanted: Sequence[str] | None = None, most: int = 14
 ) -> tuple[list[Pair], dict[str, str]]:
     """The pairs nearest to the target, and why each other daily structure is not used."""
     asked = None if wanted is None else {daily[name].name for name in wanted}
@@ -48,8 +47,8 @@ def choose_evidence(
     pairs = pair_up(planning.without(target.name), [daily[name] for name in daily if name not in set_aside])
     chosen: list[Pair] = []
     for pair in nearest_first(pairs, target):
-        if len(chosen) == MOST_STRUCTURES:
-            reason = f"lies beyond the {MOST_STRUCTURES} structures nearest to the target"
+        if len(chosen) == most:
+            reason = f"lies beyond the {most} structures nearest to the target"
         elif pair.name not in ROLES and _surrounds(pair.planned[0], target):
             reason = "follows the target's outline, so it would give the target away"
         elif len(pair.outline) < _FEWEST_POINTS:

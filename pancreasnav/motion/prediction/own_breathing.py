@@ -1,6 +1,7 @@
 """What the patient's own 4D-CT shows of how the target moves with its neighbours."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,11 +21,12 @@ from pancreasnav.motion.prediction.patterns import (
     carried,
     principal_pattern,
 )
-from pancreasnav.parallel import Progress
+from pancreasnav.parallel import Progress, run_tasks
 
 MOST_PHASES = 40
 _STRUCTURES = 7
 _PATCHES = 400
+_THREADS = 2  # more would only wait for the interpreter's lock
 _MODES = 2  # the breath and its hysteresis
 _OTHER_STARTS = 1.6  # the way between two phases, over the way from their mean
 
@@ -46,16 +48,18 @@ def own_breathing(planned: Planned, phases: Sequence[Anatomy], progress: Progres
     patches = planned.patches(walls, _PATCHES)
     points = {name: wall.points[far_apart(wall.points, 60)] for name, wall in walls.items()}
     points[target] = planned.nodes
-    positions = []
-    for done, pairs in enumerate(paired):
-        progress("Following the breath", done, len(paired))
-        outlines = {name: pair.outline for name, pair in pairs.items()}
-        fits = screen(walls, outlines, f"4D-CT's phase {done + 1}")
+
+    def positions_in(phase: int) -> np.ndarray:
+        outlines = {name: pair.outline for name, pair in paired[phase].items()}
+        fits = screen(walls, outlines, f"4D-CT's phase {phase + 1}")
         outlines = {name: outlines[name] for name in fits.fits}
         field = fit_field(
             patches, outlines, [PublishedPattern(7.0)], fits.alignment.pose, fits.own_poses, rounds=4
         )
-        positions.append(np.vstack([field.positions(field.places(name, at)) for name, at in points.items()]))
+        return np.vstack([field.positions(field.places(name, at)) for name, at in points.items()])
+
+    with ThreadPoolExecutor(_THREADS) as threads:
+        positions = run_tasks(positions_in, range(len(paired)), "Following the breath", threads, progress)
     ways = _ways(np.vstack(list(points.values())), np.array(positions))
     ends = np.cumsum([len(at) for at in points.values()])
     moves = dict(zip(points, np.split(np.moveaxis(ways, 0, 2), ends[:-1]), strict=True))
@@ -70,13 +74,13 @@ def own_breathing(planned: Planned, phases: Sequence[Anatomy], progress: Progres
 
 def _moving_pairs(planned: Planned, phases: Sequence[Anatomy], progress: Progress) -> list[dict[str, Pair]]:
     """Each phase's contours, without those that were drawn once and copied to the other phases."""
-    target, paired = planned.target, []
-    for done, phase in enumerate(phases):
-        progress("Reading the phases", done, len(phases))
-        pairs = choose_evidence(planned.anatomy, phase, target)[0][:_STRUCTURES]
-        if target.name in phase and len(phase[target.name].outline):
-            pairs.append(Pair(target.name, (target,), (phase[target.name],)))
-        paired.append({pair.name: pair for pair in pairs})
+    target, tracings = planned.target, []
+    # The files are read here, since ITK's readers share state, while the last phase's outlines are traced.
+    with ThreadPoolExecutor(1) as tracer:
+        for done, phase in enumerate(phases):
+            progress("Reading the phases", done, len(phases))
+            tracings.append(tracer.submit(_pairs_in, phase, planned))
+    paired = [tracing.result() for tracing in tracings]
     first, middle = paired[0], paired[len(paired) // 2]
     moving = {
         name
@@ -90,6 +94,14 @@ def _moving_pairs(planned: Planned, phases: Sequence[Anatomy], progress: Progres
             "same contours throughout. Draw the target's neighbours on every phase, or leave the phases out."
         )
     return paired
+
+
+def _pairs_in(phase: Anatomy, planned: Planned) -> dict[str, Pair]:
+    target = planned.target
+    pairs = choose_evidence(planned.anatomy, phase, target, most=_STRUCTURES)[0]
+    if target.name in phase and len(phase[target.name].outline):
+        pairs.append(Pair(target.name, (target,), (phase[target.name],)))
+    return {pair.name: pair for pair in pairs}
 
 
 def _ways(points: np.ndarray, positions: np.ndarray) -> np.ndarray:

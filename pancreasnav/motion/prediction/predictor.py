@@ -145,11 +145,10 @@ def _estimate(planned: Planned, day: Day, breathing: Breathing, settings: Predic
 
     estimate = fitted(day)
     if day.suspect:
-        # Copies hide whatever deformation there was, so the error is a typical day's at the least.
+        # Copies hide whatever deformation there was. With nothing else, the error is a typical day's.
         drawn = [name for name in day.pairs if name not in day.suspect and tissue_of(name).breathes]
-        wary = fitted(day, least_scale=1.0)
-        other = fitted(day.without(day.suspect)) if drawn else wary
-        estimate = replace(estimate, covariance=wary.covariance).widened(other.positions[None])
+        wary = fitted(day.without(day.suspect)) if drawn else fitted(day, least_scale=1.0)
+        estimate = replace(estimate, covariance=wary.covariance).widened(wary.positions[None])
     if day.blind:
         estimate = estimate.loosened(FROM_BONE_MM * tissue_of(planned.target.name).mobility)
     remedy = "Draw more of the organs round it, or on more slices."
