@@ -1,144 +1,117 @@
 """The predicted GTV beside the paper's method, the plain baselines and the peers."""
 
-import tempfile
-from collections import defaultdict
-from pathlib import Path
-
 import numpy as np
 
 import pancreasnav as pn
-from pancreasnav.motion.paper.regression import Regression
-from pancreasnav.motion.paper.training import Training
-from pancreasnav.motion.validation.result import CENTRE, HD, INSIDE, LABELS, MD, STATED
+from pancreasnav.motion.validation import result as validation
 from pancreasnav.parallel import run_tasks
-from pancreasnav.phantom.cohorts import CONTOURED_ON_4DCT
 from Testing.benchmarks import prediction_trials as trials
-from Testing.benchmarks.measuring import markdown, run_command, seconds
-from Testing.benchmarks.prediction_peers import literal_regression
+from Testing.benchmarks import real_change
+from Testing.benchmarks.measuring import markdown
+from Testing.benchmarks.prediction_speed import speed
 
-_PATIENTS, _TREATED = 16, 12
+__all__ = ["accuracy", "speed"]
+
+_PATIENTS = 24
 _NO_SWEEPS = pn.motion.ValidationSettings(betas=(3e-5,), point_counts=(300,), trials=1)
+_STATED = ["Stated 90% error (mm)", "Within it (%)", "Inside the envelope (%)"]
 
 
 def accuracy(executor, limit):
     cases = trials.chosen_cases(max(limit or _PATIENTS, 4))
-    phases, days = {}, {}
+    odd = np.array([trials.is_held_out(case) for case in cases])
+    validations, phases, days = {}, {}, {}
     for simulator in trials.SIMULATORS:
         cohort = trials.simulated_cohort(simulator, cases)
         model = pn.motion.build(cohort, pn.motion.BuildSettings(preset="quick"), executor=executor)
-        phases[simulator] = pn.motion.validate(model, _NO_SWEEPS, executor)
+        validations[simulator] = pn.motion.validate(model, _NO_SWEEPS, executor)
         tasks = [
             (simulator, case, model.without(own)) for case, own in zip(cases, model.patients, strict=True)
         ]
-        days[simulator] = run_tasks(trials.treatment_days, tasks[:_TREATED], "Treatment days", executor)
-    repeats = run_tasks(trials.repeat_scan, trials.repeat_scans()[:limit], "Repeat scans", executor)
-    real = [*(row for rows in repeats for row in rows), *trials.cbct_days()]
-    odd = np.array([trials.is_held_out(case) for case in cases])
-    return "\n\n".join([phase_table(phases, odd), day_table(days, odd[:_TREATED]), real_table(real)])
+        patients = run_tasks(trials.phases_and_days, tasks, "Phases and days", executor)
+        phases[simulator], days[simulator] = map(_by_method, zip(*patients, strict=True))
+    tables = [_phase_table(phases, odd), _validation_table(validations, odd), *_day_tables(days, odd)]
+    return "\n\n".join([*tables, _refusals(phases, days), real_change.table(executor, limit)])
 
 
-def phase_table(results, odd):
-    rows = []
-    for simulator, result in results.items():
-        for method, label in LABELS.items():
-            scores, held_out = result.by_phase[method], odd[np.array(result.patients) - 1]
-            distances = [_halves(scores[..., measure], held_out) for measure in (MD, HD)]
-            stated = np.isfinite(scores[..., STATED]).any()
-            covered = [
-                _percent(scores[..., CENTRE] <= scores[..., STATED]),
-                _percent(scores[..., INSIDE] == 1),
-            ]
-            rows.append([simulator, label, *distances, *(covered if stated else ["", ""])])
-    columns = ["Simulator", "Method", "MD (mm)", "HD (mm)", "Within the 90% error", "Inside the envelope"]
-    return markdown(columns, rows)
+def _by_method(patients):
+    """Each method's scores (patients, occasions, measures)."""
+    return {
+        method: np.array([[row[method] for row in rows] for rows in patients], dtype=float)
+        for method in patients[0][0]
+    }
 
 
-def day_table(results, odd):
-    rows = []
-    for simulator, patients in results.items():
-        for method in patients[0][0]:
-            errors = np.array([[day[method] for day in days] for days in patients], dtype=float)
-            stated = [""] * 3
-            if errors.shape[2] > 1:
-                stated = [f"{errors[..., 1].mean():.1f}", *_coverage(errors.reshape(-1, 3))]
-            rows.append([simulator, LABELS.get(method, method), _halves(errors[..., 0], odd), *stated])
-    columns = ["Simulator", "Method", "Centre error (mm)", "Stated 90% error (mm)", "Within it"]
-    return markdown([*columns, "Inside the envelope"], rows)
+def _phase_table(results, odd):
+    rows = [
+        [
+            simulator,
+            method,
+            *(_halves(own[..., at], odd) for at in (trials.MD, trials.HD)),
+            *_stated(own, odd),
+        ]
+        for simulator, methods in results.items()
+        for method, own in methods.items()
+    ]
+    return markdown(["Simulator", "Method", "MD (mm)", "HD (mm)", *_STATED], rows)
 
 
-def real_table(results):
-    groups = defaultdict(list)
-    for name, *methods in results:
-        groups[name].append(methods)
-    rows = []
-    for name, cases in groups.items():
-        default, rigid = np.swapaxes(np.array(cases, dtype=float), 0, 1)
-        beside = [f"{default[:, column].mean():.1f} / {rigid[:, column].mean():.1f}" for column in (0, 3)]
-        rows.append([name, len(default), *beside, f"{default[:, 1].mean():.1f}", *_coverage(default)])
-    columns = ["Target", "Predictions", "Centre error, default / rigid (mm)", "MD, default / rigid (mm)"]
-    return markdown([*columns, "Stated 90% error (mm)", "Within it", "Inside the envelope"], rows)
+def _validation_table(results, odd):
+    def cell(result, method):
+        scores, held_out = result.by_phase[method], odd[np.array(result.patients) - 1]
+        return "; ".join(_halves(scores[..., at], held_out) for at in (validation.MD, validation.HD))
+
+    rows = [
+        [label, *(cell(result, method) for result in results.values())]
+        for method, label in validation.LABELS.items()
+    ]
+    for method in ("default", validation.ANCHORED):
+        summaries = [result.summary()["methods"][method] for result in results.values()]
+        cells = [
+            f"{one['within_p90_percent']:.0f}; {one['inside_envelope_percent']:.0f}" for one in summaries
+        ]
+        rows.append([f"{validation.LABELS[method]}: within the error; the envelope (%)", *cells])
+    return markdown(["`validate`: MD; HD (mm)", *results], rows)
 
 
-def speed():
-    anatomy = pn.phantom.patient(0)
-    model = _full_size_model(anatomy)
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        planning, daily, saved = (
-            folder / "planning.seg.nrrd",
-            folder / "daily.seg.nrrd",
-            folder / "model.smdm",
+def _day_tables(results, odd):
+    def ratios(methods):
+        means = [{name: np.nanmean(own[half, :, 0]) for name, own in methods.items()} for half in (~odd, odd)]
+        return " / ".join(
+            f"{one['Own 4D-CT'] / min(map(one.get, trials.PLAIN_BASELINES)):.2f}" for one in means
         )
-        pn.io.write_anatomy(pn.phantom.scanned(anatomy), planning)
-        pn.io.write_anatomy(pn.phantom.treatment_day(pn.phantom.Breathing(anatomy, 0)).contours, daily)
-        pn.io.write_phases(pn.phantom.cohort(1, 10, first_seed=0)[0], folder / "phases")
-        pn.write_model(model, saved)
-        predict = ("predict", planning, daily, "--out", folder / "gtv.seg.nrrd")
-        commands = {
-            "`predict`": predict,
-            "`predict --model`": (*predict, "--model", saved),
-            "`predict --phases`, 10 phases": (*predict, "--phases", folder / "phases"),
-            "`validate`, 25 patients × 10 phases": ("validate", saved, "--out", folder / "validation"),
-        }
-        rows = [[label, *run_command(*arguments)] for label, arguments in commands.items()]
-    return f"{markdown(['Command', 'Seconds', 'Peak GiB'], rows)}\n\n{_regression_table(model)}"
+
+    errors = [
+        [validation.LABELS.get(name, name), *(_halves(one[name][..., 0], odd) for one in results.values())]
+        for name in next(iter(results.values()))
+    ]
+    errors.append(["Own 4D-CT over the best plain baseline", *map(ratios, results.values())])
+    stated = [
+        [simulator, method, *_stated(own, odd)]
+        for simulator, methods in results.items()
+        for method, own in methods.items()
+        if own.shape[2] > 1
+    ]
+    return markdown(["Centre error (mm)", *results], errors), markdown(
+        ["Simulator", "From", *_STATED], stated
+    )
 
 
-def _regression_table(model):
-    paper = pn.motion.PaperSettings(ridge=1e-3)
-    samples = Training(model, paper.organs, "gtv").at(0.5).samples(paper.organs, paper.points, paper.seed)
-    own, found = seconds(lambda: Regression(samples, paper.beta, True).predict(0, paper.ridge), repeats=3)
-    peer, expected = seconds(lambda: literal_regression(samples, 0, paper.beta, paper.ridge, True))
-    columns = ["Per-region regression (s)", "scikit-learn (s)", "Times faster", "Largest difference (mm)"]
-    return markdown(columns, [[own, peer, peer / own, float(np.abs(found - expected).max())]])
+def _refusals(*results):
+    scores = [own for one in results for methods in one.values() for own in methods.values()]
+    stated = np.concatenate([own[..., trials.STATED].ravel() for own in scores if own.shape[2] > 1])
+    return f"Refused: {np.isnan(stated).sum()} of {len(stated)} predictions."
 
 
-def _full_size_model(anatomy):
-    """One anatomy at the default resolution, in 25 sizes, each with its own breathing."""
-    templates = {name: pn.shape.template([anatomy[name].surface]) for name in CONTOURED_ON_4DCT}
-    fractions, patients = np.arange(10) / 10, []
-    for number in range(1, 26):
-        breathing, size = (
-            pn.phantom.Breathing(anatomy, number),
-            np.random.default_rng(number).normal(1, 0.06, 3),
-        )
-        vertices = {
-            name: np.float32(
-                [size * (one.vertices + breathing.displacement(name, one.vertices, at)) for at in fractions]
-            )
-            for name, one in templates.items()
-        }
-        patients.append(pn.motion.PatientMotion(number, fractions, vertices))
-    return pn.motion.Model(templates, tuple(patients), simulated=True)
+def _stated(scores, odd):
+    stated = scores[..., trials.STATED]
+    within = np.where(np.isnan(stated), np.nan, scores[..., trials.CENTRE] <= stated)
+    return [
+        _halves(stated, odd, 1),
+        _halves(100 * within, odd, 0),
+        _halves(100 * scores[..., trials.INSIDE], odd, 0),
+    ]
 
 
-def _halves(values, odd):
-    return f"{np.nanmean(values[~odd]):.2f} / {np.nanmean(values[odd]):.2f}"
-
-
-def _coverage(errors):
-    return [_percent(errors[:, 0] <= errors[:, 1]), _percent(errors[:, 2])]
-
-
-def _percent(flags):
-    return f"{np.mean(flags):.0%}"
+def _halves(values, odd, digits=2):
+    return " / ".join(f"{np.nanmean(values[half]):.{digits}f}" for half in (~odd, odd))

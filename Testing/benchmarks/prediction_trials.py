@@ -1,32 +1,35 @@
-"""Real anatomy under the two simulators, and the real repeat scans, as rows of errors."""
+"""Real anatomy under the simulators, predicted through the public interface and scored by VTK alone."""
 
-import tempfile
 from functools import lru_cache, partial
-from pathlib import Path
 
 import numpy as np
+from vtkmodules.vtkFiltersCore import vtkImplicitPolyDataDistance
 
 import pancreasnav as pn
 from pancreasnav.anatomy import Cohort, Patient
 from pancreasnav.anatomy.cohort import Phase
+from pancreasnav.geometry import Grid
+from pancreasnav.geometry.polydata import to_polydata
 from pancreasnav.motion.evidence.day import read_day
 from pancreasnav.motion.evidence.planned import Planned
 from pancreasnav.motion.prediction.other_methods import other_positions
 from pancreasnav.phantom.cohorts import CONTOURED_ON_4DCT
+from pancreasnav.phantom.scanning import CT_SPACING
 from pancreasnav.phantom.treatment import VISIBLE_ON_CBCT
 from Testing.benchmarks.cases import complete_abdomens, flare
 from Testing.benchmarks.elastic import ElasticPatient
 from Testing.benchmarks.prediction_peers import registered_centre
-from Testing.data import REAL_DATA
-from Testing.library.io.peers import tcia_scans
+from Testing.benchmarks.smooth_field import SmoothFieldPatient
 
-PHASES, DAYS = 6, 3
-BASELINES = ("no_motion", "neighbours", "duodenum", "rigid")
+PHASES, DAYS = 6, 4
+CENTRE, MD, HD, STATED, INSIDE = range(5)
+PLAIN_BASELINES = ("no_motion", "cohort_mean", "neighbours", "duodenum")
 _CASES = [*complete_abdomens(), *flare()]
+_FIRST_SEED = 500
 
 
 class KinematicPatient:
-    """The phantom's simulator, in the form of the elastic one."""
+    """The phantom's simulator, in the form of the others."""
 
     def __init__(self, anatomy, seed):
         self.anatomy, self._breathing = anatomy, pn.phantom.Breathing(anatomy.without("aorta"), seed)
@@ -37,7 +40,7 @@ class KinematicPatient:
         return day.contours, day.truth["gtv"].surface
 
 
-SIMULATORS = {"kinematic": KinematicPatient, "elastic": ElasticPatient}
+SIMULATORS = {"kinematic": KinematicPatient, "elastic": ElasticPatient, "smooth field": SmoothFieldPatient}
 
 
 def chosen_cases(limit):
@@ -58,85 +61,81 @@ def simulated_cohort(simulator, cases):
     return Cohort(tuple(Patient(_CASES[index].name, phases(index)) for index in cases), simulated=True)
 
 
-def treatment_days(task):
-    """For each day and method: the centre's error and, if it states any, its p90 and whether it enveloped."""
+def phases_and_days(task):
+    """One patient's scores by method, in each phase and on each day. The model is of the other patients."""
     simulator, index, model = task
     patient = _patient(simulator, index)
-    planning, phases = patient.anatomy, simulated_cohort(simulator, [index])[0]
-    predictors = {
-        "neighbours alone": pn.motion.Predictor(planning),
-        "cohort model": pn.motion.Predictor(planning, model),
-        "own 4D-CT": pn.motion.Predictor(planning, phases=phases),
-    }
-    planned, rows = Planned(planning, "gtv"), []
-    for number in range(DAYS):
-        daily, truth = patient.day(number, VISIBLE_ON_CBCT)
-        row = {name: _errors(one.predict(daily, truth=truth)) for name, one in predictors.items()}
-        day = read_day(planned, daily, None, np.eye(4))
-        centres = {
-            method: planned.moved(
-                other_positions(planned, day, None, pn.motion.PredictionSettings(method))
-            ).centroid
-            for method in BASELINES
-        }
-        centres["SimpleITK"] = registered_centre(
-            planning, daily, list(daily), planned.target.surface.centroid
-        )
+    phases = [_phase(simulator, index, phase / PHASES) for phase in range(PHASES)]
+    return _breathing_phases(patient, phases, model), _treatment_days(patient, phases, model)
+
+
+def _breathing_phases(patient, phases, model):
+    predictor, rows = pn.motion.Predictor(phases[0], model), []
+    matched = {"registration": np.eye(4), "settings": pn.motion.PredictionSettings(setup_mm=0.0)}
+    for phase in range(1, PHASES):
+        daily, truth = phases[phase].without("gtv"), patient.at(phase / PHASES, ["gtv"])["gtv"].surface
         rows.append(
-            row | {name: [np.linalg.norm(centre - truth.centroid)] for name, centre in centres.items()}
+            {
+                "Default": _scores(predictor, daily, truth),
+                "Default, skeleton matched": _scores(predictor, daily, truth, **matched),
+            }
         )
     return rows
 
 
-def repeat_scan(pair):
-    """Each pancreas and lesion of one patient, from the other scan's and that scan's other structures."""
-    first, second = map(pn.read_anatomy, pair)
+def _treatment_days(patient, phases, model):
+    planning = patient.anatomy
+    predictors = {
+        "Neighbours alone": pn.motion.Predictor(planning),
+        "Cohort model": pn.motion.Predictor(planning, model),
+        "Own 4D-CT": pn.motion.Predictor(planning, phases=phases),
+    }
+    planned, start, rows = Planned(planning, "gtv"), planning["gtv"].surface.centroid, []
+    mean_motion = np.mean([one.vertices["gtv"] - one.vertices["gtv"][0] for one in model.patients], (0, 1, 2))
+    for number in range(DAYS):
+        daily, truth = patient.day(number, VISIBLE_ON_CBCT)
+        day = read_day(planned, daily, None, np.eye(4))
+        centres = {"no_motion": start, "cohort_mean": start + mean_motion}
+        for method in ("neighbours", "duodenum", "rigid"):
+            nodes = other_positions(planned, day, None, pn.motion.PredictionSettings(method))
+            centres[method] = planned.moved(nodes).centroid
+        centres["SimpleITK"] = registered_centre(planning, daily, list(daily), start)
+        row = {name: _scores(predictor, daily, truth) for name, predictor in predictors.items()}
+        rows.append(row | {name: [np.linalg.norm(at - truth.centroid)] for name, at in centres.items()})
+    return rows
+
+
+def _scores(predictor, daily, truth, **options):
+    """Not a number throughout for a refusal."""
+    try:
+        found = predictor.predict(daily, **options)
+    except pn.InputError:
+        return [np.nan] * 5
+    there, back = abs(_heights(found.surface, truth)), abs(_heights(truth, found.surface))
     return [
-        (f"PANORAMA, {'lesion' if target == 'gtv' else target}", *_against_rigid(planning, daily, target))
-        for planning, daily in ((first, second), (second, first))
-        for target in ("pancreas", "gtv")
-        if target in planning and target in daily
+        np.linalg.norm(found.centre - truth.centroid),
+        (there.mean() + back.mean()) / 2,
+        max(there.max(), back.max()),
+        found.p90_mm,
+        _heights(truth, found.envelope).max() <= 0,
     ]
 
 
-def repeat_scans():
-    files = sorted((REAL_DATA / "panorama").glob("*.nii.gz"))
-    return list(zip(files[::2], files[1::2], strict=True))
-
-
-def cbct_days():
-    with tempfile.TemporaryDirectory() as folder:
-        scans = {
-            name: pn.read_anatomy(file) for name, (file, _) in tcia_scans(REAL_DATA, Path(folder)).items()
-        }
-    days = [scans.pop(name) for name in ("CB02", "CB07")]
-    (planning,) = scans.values()
-    return [
-        ("Clinical CBCT, each contour", *_against_rigid(planning, daily, name))
-        for daily in days
-        for name in daily
-    ]
-
-
-def _against_rigid(planning, daily, target):
-    predictor = pn.motion.Predictor(planning, target=target)
-    return [
-        [*_errors(found), found.agreement.md_mm]
-        for found in (
-            predictor.predict(daily, settings=pn.motion.PredictionSettings(m)) for m in ("default", "rigid")
-        )
-    ]
-
-
-def _errors(prediction):
-    return [prediction.agreement.centre_mm, prediction.p90_mm, prediction.agreement.inside_envelope]
+def _heights(surface, over):
+    distance = vtkImplicitPolyDataDistance()
+    distance.SetInput(to_polydata(over))
+    return np.array([distance.EvaluateFunction(vertex) for vertex in surface.vertices.tolist()])
 
 
 @lru_cache(maxsize=1)
 def _patient(simulator, index):
-    anatomy = pn.phantom.with_tumour(_CASES[index].read(), 100 + index)
-    return SIMULATORS[simulator](anatomy.only([*VISIBLE_ON_CBCT, "pancreas", "aorta", "gtv"]), 100 + index)
+    seed = _FIRST_SEED + index
+    anatomy = pn.phantom.with_tumour(_CASES[index].read(), seed)
+    return SIMULATORS[simulator](anatomy.only([*VISIBLE_ON_CBCT, "pancreas", "aorta", "gtv"]), seed)
 
 
 def _phase(simulator, index, fraction):
-    return pn.phantom.scanned(_patient(simulator, index).at(fraction, CONTOURED_ON_4DCT))
+    patient = _patient(simulator, index)
+    organs = np.vstack([part.surface.vertices for part in patient.anatomy.only(CONTOURED_ON_4DCT).values()])
+    grid = Grid.around(organs, CT_SPACING, margin=30)
+    return pn.phantom.scanned(patient.at(fraction, CONTOURED_ON_4DCT), grid=grid)
