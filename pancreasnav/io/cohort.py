@@ -15,9 +15,9 @@ from pancreasnav.io.atomic import PathLike, replacing_in
 from pancreasnav.io.files import entries_of, existing, is_dicom, read_text, reading, stem_of
 from pancreasnav.io.phases import look_like_phases, order_phases
 from pancreasnav.io.segmentation import (
-    assembled_among_others,
     Names,
     Scale,
+    assembled_among_others,
     is_segmentation_file,
     read_contents,
 )

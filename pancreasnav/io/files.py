@@ -121,7 +121,7 @@ def check_grid_size(path: object, shape: tuple[int, ...]) -> None:
 
 def check_boxes(source: object, shapes: ArrayLike) -> None:
     """Each structure is held as the box round it, so a small file can ask for many whole grids."""
-    if (total := np.prod(shapes, axis=-1, dtype=float).sum()) > MOST_VOXELS_IN_BOXES:
+    if (total := np.asarray(shapes, dtype=float).prod(axis=-1).sum()) > MOST_VOXELS_IN_BOXES:
         raise InputError(
             f"The boxes round the structures of {source} hold {total:,.0f} voxels, and the limit is "
             f"{MOST_VOXELS_IN_BOXES:,}. Keep only the structures needed, and remove their stray islands."

@@ -88,7 +88,7 @@ def estimate_target(
     if breathing.borrowed is not None and skeleton is None:
         covariance += unknown_depth(planned, field, breathing.borrowed)
     elif breathing.borrowed is not None:
-        covariance += unknown_stroke(field.displacements(places))
+        covariance += unknown_stroke(field, places)
     turn = np.kron(np.eye(len(planned.nodes)), field.pose[:3, :3])
     estimate = Estimate(field.positions(places), turn @ covariance @ turn.T, field)
     if skeleton is not None:

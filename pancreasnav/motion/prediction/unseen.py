@@ -10,8 +10,8 @@ from pancreasnav.motion.prediction.process import Pattern, Places, reshape_kerne
 
 _OWN_SLIDE = 1.2  # its variance, over that of a neighbour of its kind
 _UNKNOWN_DEPTH = 0.45  # its variance in typical breaths, on a day of typical sliding
-_OWN_STROKE = 0.1
-_ROUGHNESS_MM = 0.3  # of any contour, from its voxels
+_OWN_STROKE = 0.05  # its variance as a share of the way, on such a day
+_ROUGHNESS_MM = 0.35  # of any contour, from its voxels
 
 
 def own_motion(planned: Planned, field: Field) -> np.ndarray:
@@ -32,10 +32,10 @@ def unknown_depth(planned: Planned, field: Field, breath: Pattern) -> np.ndarray
     return as_shift(_UNKNOWN_DEPTH * np.sqrt(_sliding(field)) * lag @ lag.T, len(planned.nodes))
 
 
-def unknown_stroke(moves: np.ndarray) -> np.ndarray:
+def unknown_stroke(field: Field, places: Places) -> np.ndarray:
     """With the skeleton known, this patient's target moves by more or less than other people's would."""
-    way = _OWN_STROKE * moves.mean(axis=0)
-    return as_shift(np.outer(way, way), len(moves))
+    way = field.displacements(places).mean(axis=0)
+    return as_shift(_OWN_STROKE * np.sqrt(_sliding(field)) * np.outer(way, way), len(places.points))
 
 
 def as_shift(covariance: np.ndarray, nodes: int) -> np.ndarray:
