@@ -6,6 +6,7 @@ import numpy as np
 import qt
 import slicer
 from PIL import Image
+from scipy.spatial.distance import cdist
 
 from EUSPlannerLib import layout
 from EUSPlannerLib.driver import Driver
@@ -150,6 +151,8 @@ class EUSPlannerTest(SelfTest):
         panel.ui.tipBox.activated(1)
         self.settle()
         exact = self.scanner.landmarks(pose)
+        crowded = np.triu(cdist(exact.points, exact.points) < 3, 1).any(axis=0)  # would select, not add
+        exact = exact.without(*np.flatnonzero(crowded))
         self.driver.click_landmarks(panel, eus.Frame([shown_at(p) for p in exact.points], exact.structures))
         np.testing.assert_allclose(frame.landmarks().points, exact.points, atol=1)
         self.assertLess(eus.plane_tre(self.transform(), pose), 8)

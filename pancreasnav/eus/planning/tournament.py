@@ -54,7 +54,9 @@ def _race(
 
     def choose(runners: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
         order = np.argsort(scores, kind="stable")
-        varied = distinct(places[runners[order]], CLEARLY_DIFFERENT_MM, max(offered + offered // 3, count // 3))
+        varied = distinct(
+            places[runners[order]], CLEARLY_DIFFERENT_MM, max(offered + offered // 3, count // 3)
+        )
         others = np.setdiff1d(np.arange(len(order)), varied)[: max(0, count - len(varied))]
         return order[np.union1d(varied, others)]
 

@@ -17,12 +17,12 @@ from pancreasnav.eus.registration.likelihood import Likelihood
 from pancreasnav.eus.registration.sampling import sample
 from pancreasnav.eus.registration.settings import RegistrationSettings
 
-_TELLING_RATIO = 10.0  # makes a slip of one file in a hundred too likely for a P90 to leave out
-_EFFORT = 0.08  # a search that misses a reading's best pose errs on the side of the given one
+_TELLING_RATIO = 5.0  # makes a slip of one file in fifty too likely for a P90 to leave out
+_EFFORT = 0.05  # a search that misses a reading's best pose errs on the side of the given one
 _OTHER_SECTOR, _DEEPER_MM = 0.1, 20.0  # how often, and how far, a scan exceeds what the settings say
 _STRAY, _EDGE_MM = 0.03, 2.5  # the same for a click and its sector
 _DEEPEST_SHARES = np.array([0.75, 0.87, 1.0])  # of the sector's depth: where the deepest click usually lies
-_PICTURE_HEIGHTS = np.array([1.0, 1.2])  # likewise
+_PICTURE_HEIGHTS = np.array([1.0, 1.1, 1.2])  # likewise
 _IMPLAUSIBLE = 0.02
 _POSES = 250
 

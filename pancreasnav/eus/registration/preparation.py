@@ -53,7 +53,8 @@ class Tables:
         if not missing_wall(anatomy):
             return None
         # To hold on to the owner would keep these tables alive for ever.
-        others = [structure for structure in solids(anatomy) if structure is not walls_of(anatomy)[0]]
+        owner = _owner(anatomy, ())
+        others = [structure for structure in solids(anatomy) if structure is not owner]
         if self._lumen is None or self._lumen[0] != others:
             self._lumen = others, unlabelled_lumen(anatomy, self.frame)
         return self._lumen[1]
