@@ -3,6 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
+import pancreasnav as pn
 from pancreasnav.motion.paper.regression import RIDGES, Regression, Samples
 from Testing.benchmarks.prediction_peers import literal_regression
 
@@ -45,5 +46,10 @@ def test_a_large_cohort_needs_no_kernel_matrix():
     found = Regression(samples, 3e-5, per_region=True).predict(0, 1e-4)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 0.02 * 8 * (250 * 200) ** 2
+    assert peak < 0.008 * 8 * (250 * 200) ** 2
     assert np.abs(found - samples.target_moves[0]).max() < 2.5
+
+
+def test_a_regression_too_large_to_solve_is_refused():
+    with pytest.raises(pn.InputError, match="Lower β"):
+        Regression(made_up(250, vertices=60, points=300), 0.1, per_region=True)

@@ -5,11 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.spatial import ConvexHull
 
 import pancreasnav as pn
 from pancreasnav.cli.main import main
+from pancreasnav.motion.paper.regression import Samples
+from pancreasnav.motion.prediction.cohort_breathing import CohortBreathing
+from pancreasnav.motion.validation.folds import PaperTask, score_paper
 from pancreasnav.motion.validation.result import CENTRE
 from pancreasnav.report.validation import write_validation_report
+from Testing.library.prediction.test_regression import made_up
 
 BRIEF = pn.motion.ValidationSettings(betas=(3e-5, 1e-3), point_counts=(5, 50), trials=1)
 
@@ -50,6 +55,23 @@ def test_the_baselines_have_the_errors_that_the_motion_implies(small, result):
 def test_methods_that_learn_beat_those_that_do_not(result):
     errors = {method: scores["md_mm"] for method, scores in result.summary()["methods"].items()}
     assert max(errors["default"], errors["per_region"]) < 0.5 * min(errors["duodenum"], errors["no_motion"])
+
+
+def test_a_left_out_patients_tumour_does_not_reach_the_pattern(small):
+    first = small.patients[0]
+    spoilt = replace(first, vertices={**first.vertices, "gtv": first.vertices["gtv"] * [[[1]], [[2]]]})
+    tempting = replace(small, patients=(spoilt, *small.patients[1:]))
+    found = CohortBreathing(tempting, small.templates, "gtv").laid_over(small.templates, without=spoilt)
+    honest = CohortBreathing(small.without(first), small.templates, "gtv").laid_over(small.templates)
+    assert np.array_equal(found.modes["gtv"], honest.modes["gtv"])
+
+
+def test_a_sweep_in_groups_is_each_group_by_itself():
+    samples, triangles = made_up(7), ConvexHull(made_up(1).target[0]).simplices
+    together = score_paper(PaperTask(samples, triangles, 1e-3, 1e-2, True, False, groups=2))
+    odd = Samples(*(part[1::2] for part in samples))
+    alone = score_paper(PaperTask(odd, triangles, 1e-3, 1e-2, True, False, groups=1))
+    assert np.array_equal(together[1::2], alone, equal_nan=True)
 
 
 def test_workers_change_nothing(small, result):

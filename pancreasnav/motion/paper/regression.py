@@ -9,11 +9,16 @@ tumour, which shrinks a patient's rows to a few.
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 from scipy.spatial.distance import cdist
+
+from pancreasnav.errors import InputError
+from pancreasnav.motion.algebra import inverse_of
 
 RIDGES = 10.0 ** np.arange(-7, 2)
 _INNER_FOLDS = 24
 _TOLERANCE = 1e-14
+_MOST_ROWS = 10_000  # about 600 patients at the paper's β
 
 
 class Samples(NamedTuple):
@@ -38,16 +43,17 @@ class Regression:
         features = np.hstack([samples.organs - centres, samples.organ_moves]).reshape(patients, -1)
         between = np.exp(-width * cdist(features, features, "sqeuclidean"))
         points = (samples.target - centres) * np.sqrt(width * samples.organs.shape[1])
-        # Either way the kernel is (systems, patients × rank, patients × rank).
+        self._between, self._points = between, points
         self._bases: np.ndarray | None = None
         if per_region:
-            self._bases, factors = _local_factors(points)
-            rank = factors.shape[1]
-            flat = factors.reshape(patients * rank, -1)
-            self._kernel = (flat @ flat.T * np.kron(between, np.ones((rank, rank))))[None]
+            self._bases, self._factors = _local_factors(points)
+            if patients * self._factors.shape[1] > _MOST_ROWS:
+                raise InputError(
+                    f"The per-region regression of {patients} patients at β = {beta:g} is too large. "
+                    "Lower β, or use fewer patients."
+                )
             self._values = (np.swapaxes(self._bases, 1, 2) @ samples.target_moves)[None]
         else:
-            self._kernel = np.array([between * _gaussian(own, own) for own in np.swapaxes(points, 0, 1)])
             self._values = np.swapaxes(samples.target_moves, 0, 1)[:, :, None]
 
     def predict(self, patient: int, ridge: float | None = None) -> np.ndarray:
@@ -56,9 +62,12 @@ class Regression:
             return self.leave_one_out([patient])[0]
         systems, patients, rank, _ = self._values.shape
         own = np.repeat(np.arange(patients) == patient, rank)
-        training = self._kernel[:, ~own][:, :, ~own] + ridge * np.eye((patients - 1) * rank)
-        weights = np.linalg.solve(training, self._values.reshape(systems, -1, 3)[:, ~own])
-        return self._expanded((self._kernel[:, own][:, :, ~own] @ weights)[:, None], [patient])[0]
+        kernel = self._kernel(ridge)
+        with_others = kernel[:, own] * ~own
+        kernel[:, own], kernel[:, :, own], kernel[:, own, own] = 0, 0, 1
+        factors = (linalg.cho_factor(system.T, overwrite_a=True, check_finite=False) for system in kernel)
+        weights = np.array([*map(linalg.cho_solve, factors, self._values.reshape(systems, -1, 3))])
+        return self._expanded((with_others @ weights)[:, None], [patient])[0]
 
     def leave_one_out(self, left_out: list[int] | None = None, ridge: float | None = None) -> np.ndarray:
         """Displacements (patients, n, 3). Without a ridge, each fold picks its own by leaving out another."""
@@ -68,7 +77,9 @@ class Regression:
         pairs = np.stack(np.broadcast_arrays(inner, outer[:, None]), axis=-1)
         best, least = np.zeros((systems, len(outer), rank, 3)), np.full(len(outer), np.inf)
         for candidate in RIDGES if ridge is None else [ridge]:
-            inverse = np.linalg.inv(self._kernel + candidate * np.eye(patients * rank))
+            inverse = self._kernel(candidate)
+            for system in inverse:
+                system[...] = inverse_of(system)
             weights = inverse @ self._values.reshape(systems, -1, 3)
             scores = np.zeros(len(outer))
             if ridge is None:
@@ -78,7 +89,22 @@ class Regression:
             better = scores < least
             predicted = self._values[:, outer] - _residuals(inverse, weights, outer[:, None], rank)
             best[:, better], least[better] = predicted[:, better], scores[better]
+            del inverse, system
         return self._expanded(best, list(outer))
+
+    def _kernel(self, ridge: float) -> np.ndarray:
+        """(systems, patients × rank, patients × rank), made anew so that only one is ever held."""
+        if self._bases is None:
+            kernel = np.array(
+                [self._between * _gaussian(own, own) for own in np.swapaxes(self._points, 0, 1)]
+            )
+        else:
+            patients, rank, _ = self._factors.shape
+            flat = self._factors.reshape(patients * rank, -1)
+            kernel = (flat @ flat.T)[None]
+            kernel.reshape(patients, rank, patients, rank)[...] *= self._between[:, None, :, None]
+        np.einsum("sii->si", kernel)[...] += ridge
+        return kernel
 
     def _expanded(self, values: np.ndarray, patients: list[int]) -> np.ndarray:
         return (

@@ -1,13 +1,13 @@
 """What a cohort shows of how the target moves with its neighbours, laid over one patient."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Surface
 from pancreasnav.motion.evidence.walls import far_apart, sample_surface
-from pancreasnav.motion.model import Model
+from pancreasnav.motion.model import Model, PatientMotion
 from pancreasnav.motion.prediction.patterns import SampledPattern, carried, principal_pattern
 
 _SAMPLES_A_STRUCTURE = 60
@@ -15,29 +15,39 @@ _MODES = 24
 _FEWEST_PATIENTS = 2
 
 
-def cohort_pattern(model: Model, planned: Mapping[str, Surface], target: str) -> SampledPattern:
-    """The first mode is the typical breath, and the others are the ways in which patients differ."""
-    names = _shared_structures(model, planned, target)
-    sampled = {name: far_apart(model.templates[name].vertices, _SAMPLES_A_STRUCTURE) for name in names}
-    starts, ways = [], []
-    for patient in model.having(names):
-        phases = {name: patient.vertices[name][:, rows].astype(float) for name, rows in sampled.items()}
-        starts.append({name: own[0] for name, own in phases.items()})
-        ways.append({name: np.moveaxis(own[1:] - own[0], 0, 2) for name, own in phases.items()})
-    points = {
-        name: _laid_over(np.mean([one[name] for one in starts], axis=0), planned[name]) for name in names
-    }
-    moves = {name: np.concatenate([one[name] for one in ways], axis=2) for name in names}
-    if target in names:
-        # Tumours lie in different places, so only what each did beyond its neighbours carries over.
-        theirs = [_by_neighbours(target, start, way) for start, way in zip(starts, ways, strict=True)]
-        moves[target] += _by_neighbours(target, points, moves) - np.concatenate(theirs, axis=2)
-    return principal_pattern(points, moves, _MODES, follower=target)
+class CohortBreathing:
+    """The patients' moves at corresponding points of those `available` structures that most of them have."""
+
+    def __init__(self, model: Model, available: Collection[str], target: str) -> None:
+        self._target, self._names = target, _shared_structures(model, available, target)
+        rows = {name: far_apart(model.templates[name].vertices, _SAMPLES_A_STRUCTURE) for name in self._names}
+        self._patients = {}
+        for patient in model.having(self._names):
+            phases = {name: patient.vertices[name][:, own].astype(float) for name, own in rows.items()}
+            starts = {name: own[0] for name, own in phases.items()}
+            moves = {name: np.moveaxis(own[1:] - own[0], 0, 2) for name, own in phases.items()}
+            if target in moves:
+                # Tumours lie in different places, so only what each did beyond its neighbours carries over.
+                moves[target] = moves[target] - _by_neighbours(target, starts, moves)
+            self._patients[patient] = starts, moves
+
+    def laid_over(
+        self, planned: Mapping[str, Surface], without: PatientMotion | None = None
+    ) -> SampledPattern:
+        """The first mode is the typical breath, and the others are the ways in which patients differ."""
+        starts, ways = zip(*(own for one, own in self._patients.items() if one is not without), strict=True)
+        points = {
+            name: _fitted(np.mean([one[name] for one in starts], axis=0), planned[name])
+            for name in self._names
+        }
+        moves = {name: np.concatenate([one[name] for one in ways], axis=2) for name in self._names}
+        if self._target in moves:
+            moves[self._target] += _by_neighbours(self._target, points, moves)
+        return principal_pattern(points, moves, _MODES, follower=self._target)
 
 
-def _shared_structures(model: Model, planned: Mapping[str, Surface], target: str) -> list[str]:
-    """Those of the plan that half the patients have together."""
-    names = [name for name in model.structures if name in planned]
+def _shared_structures(model: Model, available: Collection[str], target: str) -> list[str]:
+    names = [name for name in model.structures if name in available]
     while len(model.having(names)) < max(len(model.patients) / 2, _FEWEST_PATIENTS) and names:
         names.remove(min(names, key=lambda name: len(model.having([name]))))
     if not set(names) - {target}:
@@ -48,7 +58,7 @@ def _shared_structures(model: Model, planned: Mapping[str, Surface], target: str
     return names
 
 
-def _laid_over(points: np.ndarray, surface: Surface) -> np.ndarray:
+def _fitted(points: np.ndarray, surface: Surface) -> np.ndarray:
     skin = sample_surface(surface, 500)[0]
     spread = np.clip(skin.std(axis=0) / points.std(axis=0), 0.4, 2.5)
     return (points - points.mean(axis=0)) * spread + skin.mean(axis=0)

@@ -15,7 +15,7 @@ from pancreasnav.motion.evidence.tissue import FROM_BONE_MM, tissue_of
 from pancreasnav.motion.model import Model
 from pancreasnav.motion.prediction.breathing import Breathing
 from pancreasnav.motion.prediction.clearances import clearances_of
-from pancreasnav.motion.prediction.cohort_breathing import cohort_pattern
+from pancreasnav.motion.prediction.cohort_breathing import CohortBreathing
 from pancreasnav.motion.prediction.estimate import Estimate, estimate_target
 from pancreasnav.motion.prediction.findings import agreement_of, cautions_of, evidence_of, itv_of, shift_of
 from pancreasnav.motion.prediction.margins import envelope_of
@@ -124,7 +124,7 @@ class Predictor:
         planning, model = self._planned.anatomy, self._model
         if self._cohort is None and model is not None:
             surfaces = {name: planning[name].surface for name in model.structures if name in planning}
-            self._cohort = cohort_pattern(model, surfaces, self._planned.target.name)
+            self._cohort = CohortBreathing(model, surfaces, self._planned.target.name).laid_over(surfaces)
         if self._own is None and self._phases is not None:
             self._own = own_breathing(self._planned, self._phases, progress)
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.spatial.distance import cdist
 
+from pancreasnav.motion.algebra import inverse_of
 from pancreasnav.motion.evidence.tissue import tissue_of
 
 Pattern = Callable[[str, np.ndarray], np.ndarray]
@@ -127,7 +127,7 @@ class Process:
             covariance = fixed.copy()
             for scale, (block, part) in zip(np.exp(self._logs), parts, strict=True):
                 covariance[block, block] += scale * part
-            inverse = _inverse(covariance)
+            inverse = inverse_of(covariance)
             if step < learning_steps:
                 self._learn(parts, inverse, inverse @ seen.heights)
         return inverse
@@ -156,10 +156,3 @@ class Process:
         curvature = fitted @ inverse @ fitted.T / 2 + np.diag(np.maximum(-slope, 0) / 2) + self._precision
         step = np.linalg.solve(curvature, slope - self._precision @ self._logs)
         self._logs = np.clip(self._logs + np.clip(step, -2, 2), self._least, 6)
-
-
-def _inverse(covariance: np.ndarray) -> np.ndarray:
-    factor, status = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)
-    assert status == 0, "the measurements' own variances keep the covariance positive definite"
-    lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
-    return lower.T + np.tril(lower, -1)

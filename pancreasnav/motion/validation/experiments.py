@@ -1,5 +1,6 @@
 """The paper's experiments on a user's model, leaving out one patient at a time."""
 
+import math
 from concurrent.futures import Executor
 from itertools import combinations, product
 
@@ -10,10 +11,10 @@ from pancreasnav.errors import InputError
 from pancreasnav.motion.build_settings import DEFAULT_STRUCTURES
 from pancreasnav.motion.model import Model
 from pancreasnav.motion.paper.training import PhaseData, Training
-from pancreasnav.motion.prediction.cohort_breathing import cohort_pattern
+from pancreasnav.motion.prediction.cohort_breathing import CohortBreathing
 from pancreasnav.motion.prediction.settings import ValidationSettings
 from pancreasnav.motion.validation.folds import PaperTask, PatientTask, score_paper, score_patient
-from pancreasnav.motion.validation.result import PAPER_METHODS, Validation
+from pancreasnav.motion.validation.result import MOST_IN_A_SWEEP, PAPER_METHODS, Validation
 from pancreasnav.parallel import Progress, no_progress, run_tasks
 
 _MOST_ORGANS = 5
@@ -88,10 +89,17 @@ def _paper_tasks(
         ],
         "subsets": [(extreme.samples(subset, paper.points, paper.seed), paper.beta) for subset in subsets],
     }
+    groups = dict.fromkeys(experiments, math.ceil(len(training.patients) / MOST_IN_A_SWEEP)) | {"phases": 1}
     return {
         (name, method): [
             PaperTask(
-                samples, triangles, beta, paper.ridge, method == "per_region", name in ("phases", "beta")
+                samples,
+                triangles,
+                beta,
+                paper.ridge,
+                method == "per_region",
+                name in ("phases", "beta"),
+                groups[name],
             )
             for samples, beta in group
         ]
@@ -105,10 +113,10 @@ def _patient_tasks(
 ) -> list[PatientTask]:
     target, templates = training.target, {name: model.templates[name] for name in training.meshes}
     moves = np.array([phase.moves[target] for phase in phases])
-    total, tasks = moves.sum(axis=1), []
+    cohort, total, tasks = CohortBreathing(model, templates, target), moves.sum(axis=1), []
     for index, patient in enumerate(training.patients):
         reference = {name: templates[name].with_vertices(patient.vertices[name][0]) for name in templates}
-        pattern = cohort_pattern(model.without(patient), reference, target)
+        pattern = cohort.laid_over(reference, without=patient)
         mean_moves = (total - moves[:, index]) / (len(training.patients) - 1)
         tasks.append(
             PatientTask(patient, templates, target, training.meshes[target], fractions, pattern, mean_moves)

@@ -28,7 +28,10 @@ _OUTLINE_POINTS = 4000
 
 
 class PaperTask(NamedTuple):
-    """One of the paper's configurations, for every patient in turn. A sweep needs only the distances."""
+    """One of the paper's configurations, for every patient in turn.
+
+    Patients learn only from others in the same one of the `groups`. A sweep needs only the distances.
+    """
 
     samples: Samples
     triangles: np.ndarray
@@ -36,6 +39,7 @@ class PaperTask(NamedTuple):
     ridge: float | None
     per_region: bool
     with_dice: bool
+    groups: int
 
 
 class PatientTask(NamedTuple):
@@ -53,7 +57,11 @@ class PatientTask(NamedTuple):
 def score_paper(task: PaperTask) -> np.ndarray:
     """(patients, measures)."""
     samples = task.samples
-    moves = Regression(samples, task.beta, task.per_region).leave_one_out(ridge=task.ridge)
+    moves = np.empty_like(samples.target_moves)
+    for first in range(task.groups):
+        group = Samples(*(part[first :: task.groups] for part in samples))
+        regression = Regression(group, task.beta, task.per_region)
+        moves[first :: task.groups] = regression.leave_one_out(ridge=task.ridge)
     return np.array(
         [
             _score(start + predicted, start + true, task.triangles, task.with_dice)
