@@ -1,5 +1,2 @@
-from Testing.desktop.application import ROOT
-
-
 def test_the_self_tests_the_manual_s_examples_and_dicom(in_slicer):
-    in_slicer("deform", ROOT / "docs/reference/slicer.md")
+    in_slicer("deform")

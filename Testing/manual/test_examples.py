@@ -6,20 +6,14 @@ import shlex
 import shutil
 from contextlib import redirect_stdout
 from io import StringIO
-from pathlib import Path
 
 import pytest
 
 from pancreasnav.cli.main import main
+from Testing.desktop.application import MODULES
+from Testing.manual.pages import PAGES, ROOT, SLICER_PAGE, anchors, examples, links
 
-ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
-BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-EXAMPLE_PAGES = [
-    page
-    for page in (ROOT / "README.md", *sorted((ROOT / "docs" / "reference").glob("*.md")))
-    if not page.name.startswith("slicer") and BLOCK.search(page.read_text(encoding="utf-8"))
-]
+EXAMPLE_PAGES = [page for page in PAGES if page != SLICER_PAGE and examples(page)]
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +38,7 @@ def test_a_page_s_examples_run(page, demo, tmp_path, monkeypatch):
     shutil.copytree(demo[0], tmp_path / "demo")
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
-    for language, code in BLOCK.findall(page.read_text(encoding="utf-8")):
+    for language, code in examples(page):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
             continue
@@ -54,7 +48,12 @@ def test_a_page_s_examples_run(page, demo, tmp_path, monkeypatch):
                 assert main(words[1:]) == 0, line
 
 
+def test_each_slicer_example_is_in_a_section_that_the_desktop_tests_run():
+    assert [example for name in MODULES for example in examples(SLICER_PAGE, name)] == examples(SLICER_PAGE)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_a_page_s_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in links(page):
+        assert target.exists(), target
+        assert not anchor or anchor in anchors(target), f"{target}#{anchor}"

@@ -13,8 +13,8 @@ from Testing.desktop.inside import module
 check = TestCase()
 
 
-def main(page):
-    names = module.main("MultiOrganDeform", page)
+def main():
+    names = module.main("MultiOrganDeform")
     with DICOMUtils.TemporaryDICOMDatabase(str(Path("database").absolute())) as database:
         exports_in_the_cbct_s_own_coordinates(names["logic"], names["day"], database)
 

@@ -1,17 +1,17 @@
-"""A module's start, its self-tests, and the examples on its page of the manual."""
+"""A module's start, its self-tests, and the examples in its section of the manual."""
 
-import re
 import sys
 import unittest
 from io import StringIO
-from pathlib import Path
 
 import slicer
+
+from Testing.manual.pages import SLICER_PAGE, examples
 
 _ALLOWED_AT_START = {"pancreasnav", "pancreasnav.errors", "pancreasnav.scene", "pancreasnav.scene.entry"}
 
 
-def main(name, page):
+def main(name):
     loaded = {module for module in sys.modules if module.partition(".")[0] == "pancreasnav"}
     assert loaded == _ALLOWED_AT_START, f"Slicer's start imported {sorted(loaded ^ _ALLOWED_AT_START)[:9]}"
     slicer.util.mainWindow().resize(1500, 1000)
@@ -20,9 +20,8 @@ def main(name, page):
     assert result.testsRun and result.wasSuccessful(), report.getvalue()
 
     slicer.mrmlScene.Clear()
-    examples = re.findall(r"^```python\n(.*?)^```", Path(page).read_text(encoding="utf-8"), re.M | re.S)
-    assert examples, f"{page} has no examples"
+    assert examples(SLICER_PAGE, name), f"The manual has no examples for {name}"
     names = {"slicer": slicer}
-    for code in examples:
-        exec(compile(code, page, "exec"), names)
+    for _, code in examples(SLICER_PAGE, name):
+        exec(compile(code, SLICER_PAGE.name, "exec"), names)
     return names
