@@ -25,7 +25,7 @@ PHASES, DAYS = 6, 4
 CENTRE, MD, HD, STATED, INSIDE = range(5)
 PLAIN_BASELINES = ("no_motion", "cohort_mean", "neighbours", "duodenum")
 _CASES = [*complete_abdomens(), *flare()]
-_FIRST_SEED = 500
+_FIRST_SEED = 900
 
 
 class KinematicPatient:

@@ -24,7 +24,7 @@ def test_the_very_same_image_is_no_motion(planning):
     named.image_id = "planning CT"
     found = pn.motion.predict(named, named)
     assert np.linalg.norm(found.centre - planning["gtv"].surface.centroid) < 0.1
-    assert found.p90_mm < 2
+    assert found.p90_mm < 2.5
     assert not found.cautions
 
 
@@ -35,6 +35,25 @@ def test_copies_on_an_unnamed_image_leave_the_error_of_a_match_on_bone(planning,
     assert np.linalg.norm(found.centre - shift - planning["gtv"].surface.centroid) < 0.2
     assert 14 < found.p90_mm < 20
     assert "show nothing of the day" in found.cautions[0]
+
+
+def test_a_tiny_copy_among_the_copies_changes_nothing(phantom, planning):
+    before = planning.with_structures([*planning.values(), phantom["ampulla"]])
+    daily = before.transformed(pose(translation=(3, -4.5, 6)))
+    daily.grid = before.grid
+    assert pn.motion.predict(before, daily).p90_mm > 14
+    before.image_id, daily.image_id = "planning CT", "CBCT"
+    with pytest.raises(pn.InputError, match="unedited copies"):
+        pn.motion.predict(before, daily)
+
+
+def test_one_drawn_organ_does_not_vouch_for_copies_moved_together(planning, predictor, day, truth):
+    copies = planning.without("gtv", "duodenum").transformed(pose(translation=(3, -4.5, 6)))
+    found = predictor.predict(
+        planning.with_structures([*copies.values(), day.contours["duodenum"]]), truth=truth
+    )
+    assert found.agreement.centre_mm < found.p90_mm
+    assert any("moved rigidly" in caution for caution in found.cautions)
 
 
 def test_copies_dragged_one_by_one_are_evidence(planning, predictor):

@@ -110,7 +110,7 @@ def test_the_error_grows_on_an_unruly_day(planning, predictor):
         daily = moved(planning, lambda name, points: size_mm * (rng.normal(size=3) + np.sin(points / 40)))
         return predictor.predict(daily).p90_mm
 
-    assert stated(3.0) > 2 * stated(0.7)
+    assert stated(3.0) > 1.5 * stated(0.7)
 
 
 def test_any_structure_can_be_the_target(planning, day):

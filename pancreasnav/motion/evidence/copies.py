@@ -61,7 +61,8 @@ def find_copies(
             unmoved |= {pair for pair in resampled if _is_copy(pair, walls[pair.name], match)}
         rejected |= unmoved
     rigid = [pair for pair in rigid if len(pair.outline) >= _FEWEST_POINTS]
-    together = _moved_together([pair for pair in rigid if pair not in rejected], walls, fits)
+    rigid = [pair for pair in rigid if pair not in rejected]
+    together = _moved_together(rigid, [pair for pair in mobile if pair not in rejected], walls, fits)
     if _differ(planning.image_id, daily.image_id) and len(together) > 1:
         rejected.update(together)
     names = [pair.name for pair in mobile if pair in rejected]
@@ -71,9 +72,12 @@ def find_copies(
             "different image, so they show nothing of the day. Draw or correct them on the daily image."
         )
     moved = [pair for pair in rigid if _apart(pair, fits[pair.name].pose, np.eye(4)) > _LEAST_MOVE_MM]
-    # Within one 4D-CT an organ can move a little without changing its shape.
-    if len(moved) < len(mobile) and _same_image(planning, daily, np.eye(4)):
-        moved = []
+    others = [
+        pair for pair in mobile if pair not in {*moved, *rejected} and len(pair.outline) >= _FEWEST_POINTS
+    ]
+    # Within one 4D-CT an organ can move a little without changing its shape, but two hardly move alike.
+    if others and _same_image(planning, daily, np.eye(4)):
+        moved = [pair for pair in moved if pair in together and len(together) > 1]
     blind = may_differ and {*together, *rejected} >= set(mobile)
     return Copies(names, [pair.name for pair in moved if pair not in rejected], blind)
 
@@ -102,16 +106,18 @@ def _is_copy(pair: Pair, wall: Wall, match: np.ndarray) -> bool:
     return bool(excess < _COPY_ROUGHNESS**2 * weights.sum())
 
 
-def _moved_together(pairs: list[Pair], walls: Mapping[str, Wall], fits: Mapping[str, OwnFit]) -> list[Pair]:
-    """The most copies that share one move, as a registration leaves them and a hand does not."""
-    points = {pair.name: thinned(pair.outline, 1000) for pair in pairs}
+def _moved_together(
+    rigid: list[Pair], pairs: list[Pair], walls: Mapping[str, Wall], fits: Mapping[str, OwnFit]
+) -> list[Pair]:
+    """The most of these pairs that a rigid copy's move explains, as after a registration and not a hand."""
+    points = {pair.name: thinned(pair.outline, 1000) for pair in rigid}
     most: list[Pair] = []
-    for first in pairs:
+    for first in rigid:
         if first in most:
             continue
         start = fits[first.name].pose
         near = {
-            pair.name: points[pair.name] for pair in pairs if _apart(pair, start, fits[pair.name].pose) < 2
+            pair.name: points[pair.name] for pair in rigid if _apart(pair, start, fits[pair.name].pose) < 2
         }
         match = refine(walls, near, start[None], (2.0, 1.0, 1.0))[0]
         most = max(most, [pair for pair in pairs if _is_copy(pair, walls[pair.name], match)], key=len)

@@ -9,8 +9,8 @@ from pancreasnav.motion.prediction.patterns import closeness
 from pancreasnav.motion.prediction.process import Pattern, Places, reshape_kernel, slide_kernel
 
 _OWN_SLIDE = 1.2  # its variance, over that of a neighbour of its kind
-_UNKNOWN_DEPTH = 0.45  # its variance in typical breaths, on a day of typical sliding
-_OWN_STROKE = 0.05  # its variance as a share of the way, on such a day
+_UNKNOWN_DEPTH = 0.4  # its variance, in typical breaths
+_OWN_STROKE = 0.07  # its variance as a share of the way, on a day of typical sliding
 _ROUGHNESS_MM = 0.35  # of any contour, from its voxels
 
 
@@ -29,7 +29,7 @@ def unknown_depth(planned: Planned, field: Field, breath: Pattern) -> np.ndarray
     sites = Places.of(field.sites.points, field.sites.owners, [breath])
     neighbours = np.tensordot(closeness(planned.nodes, sites.points).mean(axis=0), sites.modes[0], axes=1)
     lag = breath(planned.target.name, planned.nodes).mean(axis=0) - neighbours
-    return as_shift(_UNKNOWN_DEPTH * np.sqrt(_sliding(field)) * lag @ lag.T, len(planned.nodes))
+    return as_shift(_UNKNOWN_DEPTH * lag @ lag.T, len(planned.nodes))
 
 
 def unknown_stroke(field: Field, places: Places) -> np.ndarray:
