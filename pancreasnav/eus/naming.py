@@ -49,12 +49,16 @@ def walls_of(anatomy: Anatomy, station: str | None = None) -> list[Structure]:
     return [wall for wall in dict.fromkeys(found) if wall]
 
 
-def missing_wall(anatomy: Anatomy) -> str | None:
-    """The stomach or the duodenum, if it is not segmented, or only a fragment is, but there is some wall."""
+def missing_wall(anatomy: Anatomy, station: str | None = None) -> str | None:
+    """The stomach or the duodenum, if it is not segmented, or only a fragment is, but there is some wall.
+
+    A probe at a known station cannot be in the other one.
+    """
     found = {name: _find(anatomy, name) for name in WALLS}
     shares = {name: wall.surface.area / _USUAL_MM2[name] if wall else 0.0 for name, wall in found.items()}
     least = min(shares, key=shares.__getitem__)
-    return least if any(found.values()) and shares[least] < _FRAGMENT else None
+    in_question = station is None or role_of(station) == least
+    return least if in_question and any(found.values()) and shares[least] < _FRAGMENT else None
 
 
 def _find(anatomy: Anatomy, name: str) -> Structure | None:

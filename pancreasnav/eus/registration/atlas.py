@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from pancreasnav.anatomy import Anatomy, Structure
-from pancreasnav.eus.naming import resolve, walls_of
+from pancreasnav.eus.naming import missing_wall, resolve, walls_of
 from pancreasnav.eus.registration.nearest import NearestGrids, most_central
 from pancreasnav.eus.registration.preparation import tables_for
 from pancreasnav.geometry import Mask
@@ -21,7 +21,7 @@ class Atlas:
 
     The wall is structure number `wall`, or None if none is segmented. `sites` (7, n) are poses that look
     straight out of it, and `site_distances` how far each structure is from each. `inside` tells, for
-    each cell of the named structures' grids, whether the structure fills it. Unless the station is given,
+    each cell of the named structures' grids, whether the structure fills it. Unless it is known not to be,
     the probe may also be in the `unlabelled` stomach or duodenum, which then has sites too.
     """
 
@@ -38,7 +38,7 @@ class Atlas:
         self.voxel_variances = np.array([_voxel_variance(group[0]) for group in groups])
         self.wall = len(structures) if walls else None
         self.wall_mm2 = sum(wall.surface.area for wall in walls)
-        self.unlabelled = tables.lumen(anatomy) if station is None else None
+        self.unlabelled = tables.lumen(anatomy) if missing_wall(anatomy, station) else None
         if self.wall is not None:
             self.sites = _sites(self.grids.samples[:, self.grids.firsts[self.wall] :])
             if self.unlabelled:

@@ -48,8 +48,8 @@ def notes_on(
 ) -> tuple[str, ...]:
     """The fit's own notes, which are graver than any other doubt, and then the rest."""
     notes = [*(fit.notes or _on_doubt(fit)), *_on_landmarks(fit, anatomy)]
-    if settings.wall_contact and station is None:
-        notes += _on_wall(anatomy)
+    if settings.wall_contact:
+        notes += _on_wall(anatomy, station)
     return tuple(dict.fromkeys(notes))
 
 
@@ -82,11 +82,11 @@ def _on_landmarks(fit: Fit, anatomy: Anatomy) -> Iterator[str]:
             )
 
 
-def _on_wall(anatomy: Anatomy) -> Iterator[str]:
+def _on_wall(anatomy: Anatomy, station: str | None) -> Iterator[str]:
     if not walls_of(anatomy):
         yield "Neither stomach nor duodenum is segmented, so the probe's contact with the wall is not used."
-    elif missing := missing_wall(anatomy):
+    elif missing := missing_wall(anatomy, station):
         yield (
             f"The {missing} is not segmented, or only in part, so the error allows for the probe being "
-            "anywhere that it could lie. Segment it, or give the station, for a closer fit."
+            "anywhere that it could lie. Segment it for a closer fit, or say that the probe is elsewhere."
         )

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from pancreasnav.anatomy import Anatomy, Structure
-from pancreasnav.eus.naming import missing_wall
+from pancreasnav.eus.naming import missing_wall, walls_of
 from pancreasnav.eus.tre import seen_from
 from pancreasnav.geometry import Grid, Mask
 from pancreasnav.geometry.rigid import pose
@@ -16,6 +16,7 @@ _REACHES = {
     "duodenum": {"pancreas": 16.0, "inferior_vena_cava": 30.0, "aorta": 55.0, "stomach": 60.0},
     "stomach": {"pancreas": 40.0, "liver": 50.0, "duodenum": 90.0},
 }
+_FROM_A_FRAGMENT_MM = 60.0
 _SHARES = {"duodenum": 0.2, "stomach": 0.6}  # of all views
 _CELLS_A_REACH, _MARGIN_REACHES = 4, 3.5
 
@@ -50,6 +51,7 @@ def unlabelled_lumen(anatomy: Anatomy, frame: np.ndarray) -> UnlabelledLumen:
     missing = missing_wall(anatomy)
     assert missing is not None
     reaches = {anatomy[name]: mm for name, mm in _REACHES[missing].items() if name in anatomy}
+    reaches = reaches or dict.fromkeys(walls_of(anatomy), _FROM_A_FRAGMENT_MM)
     closest, reach = next(iter(reaches.items()))
     points, spacing = seen_from(frame, closest.surface.vertices), reach / _CELLS_A_REACH
     corner = points.min(axis=0) - _MARGIN_REACHES * reach

@@ -41,6 +41,21 @@ def test_a_fragment_of_the_duodenum_does_not_hold_the_probe():
     examiner.anatomy = patient().with_structures([*patient().values(), fragment])
     errors, stated, *_ = examiner.register(trials).T
     assert np.mean(errors <= stated) >= 0.85 and np.median(errors) < 20
+    fits = [
+        register(examiner.anatomy, trial.frames, station="duodenum", reference=trial.pose)
+        for trial in without_clicks_on("duodenum", trials)
+    ]
+    assert np.mean([fit.undetermined for fit in fits]) <= 0.3
+    assert np.mean([fit.true_error.target_mm <= fit.p90_mm for fit in fits]) >= 0.8
+    assert all("only in part" in " ".join(fit.notes) for fit in fits)
+
+
+def test_a_fragment_of_wall_with_no_neighbour_still_bounds_the_probe():
+    whole = patient()["duodenum"].mask
+    fragment = pn.Structure("stomach_and_duodenum", Mask(whole.voxels[:, :, :9], whole.affine).cropped())
+    anatomy = pn.Anatomy([fragment, *patient().only(["aorta", "gtv", "inferior_vena_cava"]).values()])
+    frame = Frame([(0, 20), (10, 30), (-10, 25)], ["aorta", "gtv", "inferior_vena_cava"])
+    assert "only in part" in " ".join(register(anatomy, [frame], target="gtv").notes)
 
 
 def test_views_from_the_stomach_lose_little_for_it():
