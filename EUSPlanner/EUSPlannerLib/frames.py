@@ -25,8 +25,8 @@ class FrameFacts:
     """What is known of a frame; None is unknown. Matrices are nested lists.
 
     A tracked frame has `pose` (image → tracker) or `pixel_to_tracker`. A simulated one has `made_from`,
-    which names its patient, and may have its `true_pose` in that patient. A `blank` one only
-    holds landmarks from a file, whose axes no picture confirms.
+    which names its patient, and may have its `true_pose` in that patient. An `imported` one's
+    landmarks came from a file, so their axes may be wrong; a `blank` one has nothing else.
     """
 
     pixel_mm: Any = None
@@ -38,6 +38,7 @@ class FrameFacts:
     true_pose: Any = None
     place: str = ""
     blank: bool = False
+    imported: bool = False
 
     def as_json(self) -> dict[str, Any]:
         return {name: np.asarray(value).tolist() for name, value in asdict(self).items()}
@@ -138,6 +139,9 @@ class SceneFrame:
             self.track(landmarks.pose)
         for structure, point in zip(landmarks.structures, landmarks.points, strict=True):
             self.click(structure, point)
+
+    def mark_imported(self) -> None:
+        self._keep(replace(self.facts, imported=True))
 
     def calibrate(self, **facts: Any) -> None:
         """Set `pixel_mm`, `transducer` or `tip`. Clicks stay on their pixels."""

@@ -10,6 +10,7 @@ from EUSPlannerLib.session import Session
 from pancreasnav.errors import InputError
 from pancreasnav.eus import Frame
 from pancreasnav.eus.registration.evidence import MOST_LANDMARKS
+from pancreasnav.io.ultrasound.landmark_table import UnitsError
 from pancreasnav.io.ultrasound.landmarks import read_frames
 
 
@@ -33,19 +34,19 @@ def import_landmarks(session: Session, path: Path, in_pixels: bool, depth_mm: fl
         frames = [session.add_real(*sources.blank(landmarks.points, depth_mm)) for landmarks in found]
     for frame, landmarks in zip(frames, found, strict=True):
         frame.take(landmarks)
+        frame.mark_imported()
     return frames
 
 
 def _read(path: Path, picture: SceneFrame | None) -> list[Frame]:
     try:
         found = read_frames(path, picture.calibration if picture else None, markups_in="pixels")
-    except InputError as refusal:  # its remedies name the command line's options
-        cause = str(refusal)
-        if " is in pixels." in cause:
-            cause = _("{} is in pixels. Choose “in pixels” beside the button.").format(path.name)
-        elif " is in millimetres already." in cause:
-            cause = _("{} is in millimetres. Choose “in millimetres” beside the button.").format(path.name)
-        raise InputError(cause) from None
+    except UnitsError:  # its remedy names the command line's options
+        if picture:
+            text = _("{} is in millimetres. Choose “in millimetres” beside the button.")
+        else:
+            text = _("{} is in pixels. Choose “in pixels” beside the button.")
+        raise InputError(text.format(path.name)) from None
     count = sum(map(len, found))
     if not 0 < count <= MOST_LANDMARKS:
         raise InputError(

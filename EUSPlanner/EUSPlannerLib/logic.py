@@ -215,14 +215,14 @@ class EUSPlannerLogic(ModuleLogic):
     def _fit(self, anatomy: Anatomy, frames: list[SceneFrame], inputs: str) -> Outcome:
         parameters = self.parameters
         landmarks = {frame.number: frame.landmarks() for frame in frames}
-        on_pictures = not any(frame.facts.blank for frame in frames)
+        clicked_here = not any(frame.facts.imported for frame in frames)
         fit = eus.register(
             anatomy,
             landmarks.values(),
             self.checked_target(),
             method=parameters.method.value,
             station=parameters.station.value or None,
-            settings=replace(registration_settings(parameters), trust_axes=on_pictures),
+            settings=replace(registration_settings(parameters), trust_axes=clicked_here),
             reference=next((frame.facts.true_pose for frame in frames if len(landmarks[frame.number])), None),
         )
         rows = {f.number: [row for row, click in enumerate(f.clicks) if click.used] for f in frames}

@@ -36,6 +36,10 @@ class Click:
     pose: np.ndarray | None = None
 
 
+class UnitsError(InputError):
+    """The file is in pixels where millimetres were expected, or the other way round."""
+
+
 def read_clicks(text: str, path: Path, in_pixels: bool) -> list[Click]:
     with reading(path, "a table of landmarks"):
         headings, rows = _headings_and_rows(text.splitlines(), path)
@@ -71,8 +75,8 @@ def _axes(headings: list[str], path: Path, in_pixels: bool) -> tuple[str, str]:
                 raise InputError(f"{path} has two columns called {pair[0]} or {pair[1]}. Keep one of each.")
             return pair
     if in_pixels:
-        raise InputError(f"{path} is in millimetres already. Leave out the picture and its calibration.")
-    raise InputError(
+        raise UnitsError(f"{path} is in millimetres already. Leave out the picture and its calibration.")
+    raise UnitsError(
         f"{path} is in pixels. Give the picture's calibration: --tip, with --image or with --pixel-mm and "
         "--transducer."
     )
