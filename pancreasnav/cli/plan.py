@@ -16,7 +16,7 @@ from pancreasnav.cli.common import (
 from pancreasnav.cli.plan_options import add_planning_arguments, planning_settings
 
 if TYPE_CHECKING:
-    from pancreasnav.eus import Pair, Plan, View
+    from pancreasnav.eus import Plan
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,15 +51,12 @@ def run(options: argparse.Namespace) -> Outcome:
 
 
 def _text(plan: "Plan") -> str:
+    from pancreasnav.eus.planning.results import p90_texts
+
     rows = [("", *plan.settings.day_names, "Where")]
     for number, view in enumerate(plan.views, start=1):
-        rows.append((f"view {number}", *_errors(view), f"{view.place}; {len(view.landmarks)} landmarks"))
+        rows.append((f"view {number}", *p90_texts(view), f"{view.place}; {len(view.landmarks)} landmarks"))
     for number, pair in enumerate(plan.pairs, start=1):
-        rows.append((f"pair {number}", *_errors(pair), " + ".join(view.place for view in pair.views)))
+        rows.append((f"pair {number}", *p90_texts(pair), " + ".join(view.place for view in pair.views)))
     title = f"Error at the {plan.target}, nine times in ten:"
     return "\n".join([title, columns(rows), *plan.settings.day_meanings, *plan.notes])
-
-
-def _errors(offer: "View | Pair") -> tuple[str, str]:
-    assert offer.accuracy is not None and offer.harder_day is not None
-    return offer.accuracy.p90_text, offer.harder_day.p90_text

@@ -3,6 +3,7 @@
 from pancreasnav.anatomy import Anatomy
 from pancreasnav.anatomy.vocabulary import label_of
 from pancreasnav.eus import Pair, Plan, Scanner, Status, View
+from pancreasnav.eus.planning.results import p90_texts
 from pancreasnav.report.page import Page
 from pancreasnav.report.plan_figures import (
     check_figure,
@@ -51,15 +52,9 @@ def add_plan(page: Page, plan: Plan, anatomy: Anatomy) -> None:
 
 
 def _promise(offer: View | Pair, plan: Plan) -> str:
-    errors = zip(plan.settings.day_names, _errors(offer), strict=True)
+    errors = zip(plan.settings.day_names, p90_texts(offer), strict=True)
     figures = "; ".join(f"{name.lower()}, {text}" for name, text in errors)
     return f"Error at the {plan.target}, nine times in ten: {figures}."
-
-
-def _errors(offer: View | Pair) -> tuple[str, str]:
-    """A plan from an old scene has a harder day for its first view and pair only."""
-    assert offer.accuracy is not None
-    return offer.accuracy.p90_text, offer.harder_day.p90_text if offer.harder_day else "not simulated"
 
 
 def _add_summary(page: Page, plan: Plan, anatomy: Anatomy) -> None:
@@ -88,13 +83,13 @@ def _gain(plan: Plan) -> str:
         return ""
     if plan.pairs[0].p90_mm >= plan.views[0].p90_mm:
         return "A second view gains nothing here."
-    return "A tracked pair of views brings these to {} and {}.".format(*_errors(plan.pairs[0]))
+    return "A tracked pair of views brings these to {} and {}.".format(*p90_texts(plan.pairs[0]))
 
 
 def _figures(offer: View | Pair) -> tuple[str | float, ...]:
     accuracy = offer.accuracy
     assert accuracy is not None
-    errors = (text.replace(" mm", "\xa0mm") for text in _errors(offer))
+    errors = (text.replace(" mm", "\xa0mm") for text in p90_texts(offer))
     return *errors, accuracy.median_mm, accuracy.plane_p90_mm, 100 * accuracy.failure_rate
 
 

@@ -99,6 +99,12 @@ class Pair:
         return [view.landmarks for view in self.views]
 
 
+def p90_texts(offer: View | Pair) -> tuple[str, str]:
+    """Its errors on the two days, in words. A plan from an old scene may lack the second."""
+    assert offer.accuracy is not None
+    return offer.accuracy.p90_text, offer.harder_day.p90_text if offer.harder_day else "not simulated"
+
+
 @dataclass(frozen=True, eq=False)
 class RankCheck:
     """The map's estimates beside full simulation at a sample of places, and their rank correlation."""
