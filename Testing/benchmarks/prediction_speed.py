@@ -15,7 +15,7 @@ from Testing.benchmarks.prediction_peers import literal_regression
 
 def speed():
     anatomy = pn.phantom.patient(0)
-    model = _full_size_model(anatomy)
+    model = sized_model(anatomy, 25, phases=10)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         planning, daily, saved = (
@@ -47,11 +47,11 @@ def _regression_table(model):
     return markdown(columns, [[own, peer, peer / own, float(np.abs(found - expected).max())]])
 
 
-def _full_size_model(anatomy):
-    """One anatomy at the default resolution, in 25 sizes, each with its own breathing."""
+def sized_model(anatomy, count, phases):
+    """One anatomy at the default resolution, in so many sizes, each with its own breathing."""
     templates = {name: pn.shape.template([anatomy[name].surface]) for name in CONTOURED_ON_4DCT}
-    fractions, patients = np.arange(10) / 10, []
-    for number in range(1, 26):
+    fractions, patients = np.arange(phases) / phases, []
+    for number in range(1, count + 1):
         breathing, size = (
             pn.phantom.Breathing(anatomy, number),
             np.random.default_rng(number).normal(1, 0.06, 3),

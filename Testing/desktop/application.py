@@ -20,12 +20,12 @@ def why_unavailable():
     return None
 
 
-def run_in_slicer(module_name, folder, *arguments):
+def run_in_slicer(module_name, folder, *arguments, modules=None):
     """Call `main(*arguments)` of a module of this repository, working in `folder`; return Slicer's output.
 
-    SLICER_MODULE_PATHS names other module folders than the clone's, such as a build's.
+    `modules`, or else SLICER_MODULE_PATHS, names other module folders than the clone's, such as a build's.
     """
-    paths = os.environ.get("SLICER_MODULE_PATHS", "").split(os.pathsep)
+    paths = modules or os.environ.get("SLICER_MODULE_PATHS", "").split(os.pathsep)
     paths = list(filter(None, paths)) or [str(ROOT / name) for name in MODULES]
     call = ascii((module_name, str(folder), [str(argument) for argument in arguments]))
     code = f"import sys; sys.path.append({str(ROOT)!a}); "
