@@ -60,9 +60,10 @@ def find_copies(
             resampled = [pair for pair in rigid if _was_resampled(pair, match)]
             unmoved |= {pair for pair in resampled if _is_copy(pair, walls[pair.name], match)}
         rejected |= unmoved
-    rigid = [pair for pair in rigid if len(pair.outline) >= _FEWEST_POINTS]
-    rigid = [pair for pair in rigid if pair not in rejected]
-    together = _moved_together(rigid, [pair for pair in mobile if pair not in rejected], walls, fits)
+    left = [pair for pair in mobile if pair not in rejected]
+    telling = [pair for pair in left if len(pair.outline) >= _FEWEST_POINTS]
+    rigid = [pair for pair in telling if pair in rigid]
+    together = _moved_together(rigid, left, walls, fits)
     if _differ(planning.image_id, daily.image_id) and len(together) > 1:
         rejected.update(together)
     names = [pair.name for pair in mobile if pair in rejected]
@@ -72,11 +73,8 @@ def find_copies(
             "different image, so they show nothing of the day. Draw or correct them on the daily image."
         )
     moved = [pair for pair in rigid if _apart(pair, fits[pair.name].pose, np.eye(4)) > _LEAST_MOVE_MM]
-    others = [
-        pair for pair in mobile if pair not in {*moved, *rejected} and len(pair.outline) >= _FEWEST_POINTS
-    ]
     # Within one 4D-CT an organ can move a little without changing its shape, but two hardly move alike.
-    if others and _same_image(planning, daily, np.eye(4)):
+    if len(moved) < len(telling) and _same_image(planning, daily, np.eye(4)):
         moved = [pair for pair in moved if pair in together and len(together) > 1]
     blind = may_differ and {*together, *rejected} >= set(mobile)
     return Copies(names, [pair.name for pair in moved if pair not in rejected], blind)

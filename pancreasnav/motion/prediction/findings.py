@@ -78,7 +78,7 @@ def cautions_of(
         cautions.append(f"The planning {name} is cut off, so its centre and volume are the drawn part's.")
     if own is not None and not own.target_was_drawn:
         cautions.append(f"The {name} is not drawn anew on each phase, so its ITV follows its neighbours.")
-    if estimate.p90_mm > _WIDE_MM:
+    if estimate.p90_mm > _WIDE_MM and not day.blind:
         cautions.append(f"The error is large. More contours near the {name} may narrow it.")
     return tuple(cautions)
 

@@ -145,10 +145,12 @@ def _estimate(planned: Planned, day: Day, breathing: Breathing, settings: Predic
 
     estimate = fitted(day)
     if day.suspect:
-        # Copies hide whatever deformation there was. With nothing else, the error is a typical day's.
+        # Copies hide any deformation, so the day is a typical one unless the drawn contours show it calmer.
         drawn = [name for name in day.pairs if name not in day.suspect and tissue_of(name).breathes]
-        wary = fitted(day.without(day.suspect)) if drawn else fitted(day, least_scale=1.0)
-        estimate = replace(estimate, covariance=wary.covariance).widened(wary.positions[None])
+        typical = fitted(day, least_scale=1.0)
+        other = fitted(day.without(day.suspect)) if drawn and not day.blind else typical
+        calmer = min(typical, other, key=lambda one: one.p90_mm)
+        estimate = replace(estimate, covariance=calmer.covariance).widened(other.positions[None])
     if day.blind:
         estimate = estimate.loosened(FROM_BONE_MM * tissue_of(planned.target.name).mobility)
     remedy = "Draw more of the organs round it, or on more slices."
