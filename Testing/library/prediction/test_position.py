@@ -164,6 +164,18 @@ def test_a_few_rings_of_one_tube_are_refused(planning, predictor, day):
         )
 
 
+@pytest.mark.parametrize("first", [2, 10, 18])
+def test_three_slices_of_one_limb_are_refused_wherever_they_lie(predictor, day, first):
+    mask = day.contours["duodenum"].mask
+    voxels = np.zeros_like(mask.voxels)
+    limb = np.s_[len(voxels) * 2 // 3 :, :, first : first + 5 : 2]
+    voxels[limb] = mask.voxels[limb]
+    with pytest.raises(pn.InputError, match="Draw more"):
+        predictor.predict(
+            day.contours.with_structures([Structure("duodenum", Mask(voxels, mask.affine).cropped())])
+        )
+
+
 def test_the_error_reaches_an_equally_good_reading_far_away():
     nodes = np.zeros((4, 3))
     tied = Estimate(nodes, 0.01 * np.eye(12), None).widened(np.array([nodes, nodes + np.array([30, 0, 0])]))

@@ -24,7 +24,12 @@ _FREE_SHIFT_MM = 60.0
 _LEVER_MM = 150.0  # a turn of one radian counts as this shift
 _PATCH_FLOOR_MM = 0.08
 _FEWEST_PATCHES = 6
+_LEAST_SEEN = 0.3  # of one structure; a smaller piece fits as well in places far from its own
 _WELL_SEEN = 0.7
+_TOO_LITTLE = (
+    "Too little of the daily contours lies on the planning ones to place anything. "
+    "Draw more of the organs round the target, or on more slices."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +114,8 @@ def fit_field(
     guesses = {name: transform_points(own_poses[name], own) for name, own in points.items()}
     seen, matched = _measure(patches, points, common, guesses)
     shares = patches.shares(seen.rows)
+    if sum(shares.values()) < _LEAST_SEEN:
+        raise InputError(_TOO_LITTLE)
     process = Process(places, rigid, max(least_scale, _least_scale(shares)))
     for step in range(rounds):
         inverse = process.invert(seen, learning_steps=(0, 2, 1, 1, 0)[min(step, 4)])
@@ -156,10 +163,7 @@ def _measure(
     support = np.bincount(groups, weight, len(scatter))
     rows = np.flatnonzero(support > 0.5)
     if len(rows) < _FEWEST_PATCHES:
-        raise InputError(
-            "Too little of the daily contours lies on the planning ones to place anything. "
-            "Draw more of the organs round the target, or on more slices."
-        )
+        raise InputError(_TOO_LITTLE)
     variances = scatter[rows] / support[rows] + _PATCH_FLOOR_MM**2
     return Measurements(rows, means[rows, :3], means[rows, 3], variances), matched
 
