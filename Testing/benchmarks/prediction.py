@@ -65,12 +65,6 @@ def _validation_table(results, odd):
         [label, *(cell(result, method) for result in results.values())]
         for method, label in validation.LABELS.items()
     ]
-    for method in ("default", validation.ANCHORED):
-        summaries = [result.summary()["methods"][method] for result in results.values()]
-        cells = [
-            f"{one['within_p90_percent']:.0f}; {one['inside_envelope_percent']:.0f}" for one in summaries
-        ]
-        rows.append([f"{validation.LABELS[method]}: within the error; the envelope (%)", *cells])
     return markdown(["`validate`: MD; HD (mm)", *results], rows)
 
 

@@ -18,7 +18,7 @@ from pancreasnav.motion.prediction.unseen import as_shift, own_motion, unknown_d
 CONFIDENCE = 0.9
 _PATCHES = 800
 _DRAWS = 4000
-_FITTED_SCALES = 1.2  # the posterior's variance takes them as known
+_FITTED_SCALES = 1.5  # the posterior's variance takes them as known
 _OTHER_READING_MM = 10.0
 
 
