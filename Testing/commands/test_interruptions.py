@@ -1,6 +1,7 @@
 """What a real process leaves behind when it is stopped."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -17,7 +18,9 @@ def running(build_command, tmp_path):
     earlier = tmp_path / "model.smdm"
     earlier.write_text("earlier")
     command = [sys.executable, "-m", "pancreasnav", *build_command, "--out", earlier, "--workers", "2"]
-    with psutil.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as build:
+    # Tests that a script runs in the background would otherwise pass on that they ignore Ctrl-C.
+    heeding = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with psutil.Popen(command, stderr=subprocess.PIPE, text=True, **heeding) as build:
         while len(workers := [one for one in build.children() if one.cpu_times().user > 0.3]) < 2:
             assert build.poll() is None
             time.sleep(0.02)
