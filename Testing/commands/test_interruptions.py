@@ -18,6 +18,7 @@ def running(build_command, tmp_path):
     earlier = tmp_path / "model.smdm"
     earlier.write_text("earlier")
     command = [sys.executable, "-m", "pancreasnav", *build_command, "--out", earlier, "--workers", "2"]
+    command.append("--overwrite")
     # Tests that a script runs in the background would otherwise pass on that they ignore Ctrl-C.
     heeding = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
     with psutil.Popen(command, stderr=subprocess.PIPE, text=True, **heeding) as build:
@@ -44,9 +45,10 @@ def test_ctrl_c_gives_one_line_and_leaves_nothing(running, tmp_path):
     assert [file.name for file in tmp_path.iterdir()] == ["model.smdm"]
 
 
-def test_a_scheduler_s_termination_leaves_nothing(running, tmp_path):
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_scheduler_s_termination_or_a_closed_terminal_leaves_nothing(running, tmp_path, name):
     build, _ = running
-    build.terminate()
+    build.send_signal(getattr(signal, name))
     assert len(last_words(build)) == 1
     assert [file.name for file in tmp_path.iterdir()] == ["model.smdm"]
 

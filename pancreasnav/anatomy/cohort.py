@@ -11,13 +11,18 @@ from pancreasnav.anatomy.collection import Anatomy
 class Phase:
     """`fraction` is the place in the breathing cycle, from 0 (end of inhalation) to below 1.
 
-    `load` can be sent to a worker. `stamp` changes whenever the phase's content may have, or is None.
+    `load` can be sent to a worker. `digest` is a hash of the phase's content, or a function that gives one.
     """
 
     name: str
     fraction: float
     load: Callable[[], Anatomy]
-    stamp: str | None = None
+    digest: str | Callable[[], str | None] | None = None
+
+    @property
+    def stamp(self) -> str | None:
+        """The hash of the phase's content as it is now, or None if there is none to cache it by."""
+        return self.digest() if callable(self.digest) else self.digest
 
 
 @dataclass(frozen=True, eq=False)

@@ -54,6 +54,11 @@ def role_of(name: str) -> str | None:
     return _WHOLES.get(_words(name)) or _WHOLES.get(_words(name.casefold()))
 
 
+def is_predicted(name: str) -> bool:
+    """Whether this is one of the names under which a prediction's volumes are exported."""
+    return bool(re.search(r"(?i)[\s_](predicted|envelope90_notPTV)(\^\d+)?$", name))
+
+
 def is_lesion(name: str) -> bool:
     return _words(name) in _LESIONS
 

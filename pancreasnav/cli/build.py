@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from pancreasnav.cli import common
 from pancreasnav.errors import InputError
-from pancreasnav.io.atomic import replacing_file
+from pancreasnav.io.atomic import replacing_in
 
 if TYPE_CHECKING:
     from pancreasnav.anatomy import Cohort
@@ -48,11 +48,9 @@ def run(options: argparse.Namespace) -> common.Outcome:
     settings = BuildSettings(options.structures or BuildSettings().structures, options.preset)
     cohort = read_cohort(options.cohort, **common.reading_options(options))
     files = {"model": out, "report": out.with_suffix(".html"), "quality": out.with_suffix(".quality.csv")}
-    with (
-        replacing_file(files["model"], [options.labels]) as model_file,
-        replacing_file(files["report"], [options.labels]) as report_file,
-        replacing_file(files["quality"], [options.labels]) as quality_file,
-    ):
+    names, inputs = [file.name for file in files.values()], [options.cohort, options.labels]
+    with replacing_in(out.parent, inputs, names=names, overwrite=options.overwrite) as staging:
+        model_file, report_file, quality_file = (staging / name for name in names)
         with common.workers(options) as executor, common.terminal_progress() as progress:
             cache = None if options.no_cache else cache_beside(out)
             model = build(

@@ -31,8 +31,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     options = _parser(arguments[0] if arguments else None).parse_args(arguments)
-    # A batch system's stop cleans up as Ctrl-C does.
+    # A batch system's stop cleans up as Ctrl-C does, and so does a closed terminal, except under nohup.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
         outcome = options.run(options)
     except InputError as error:
@@ -67,6 +69,10 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
             # Before Python 3.14, argparse takes a position such as -20,5,30 for an option.
             command._negative_number_matcher = re.compile(r"-\.?\d")
             command.add_argument("--json", action="store_true", help="print the result as JSON")
+            if "--out" in command._option_string_actions:
+                command.add_argument(
+                    "--overwrite", action="store_true", help="replace files that PancreasNav did not write"
+                )
             command.set_defaults(run=module.run)
     return parser
 

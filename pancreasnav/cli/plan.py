@@ -36,7 +36,8 @@ def run(options: argparse.Namespace) -> Outcome:
     from pancreasnav.report.plan import plan_page
 
     settings = planning_settings(options, options.preset)
-    with replacing_plan(options.out, [options.segmentation, options.labels]) as staging:
+    inputs = [options.segmentation, options.labels]
+    with replacing_plan(options.out, inputs, names=["plan.html"], overwrite=options.overwrite) as staging:
         anatomy = pn.read_anatomy(options.segmentation, **reading_options(options))
         with workers(options) as executor, terminal_progress() as progress:
             plan = pn.eus.plan(

@@ -2,10 +2,12 @@
 
 import argparse
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pancreasnav.cli.common import Outcome, add_reading_arguments, reading_options, terminal_progress
+from pancreasnav.errors import InputError
 
 if TYPE_CHECKING:
     from pancreasnav.motion import PaperSettings
@@ -59,9 +61,9 @@ def run(options: argparse.Namespace) -> Outcome:
     import numpy as np
 
     import pancreasnav as pn
-    from pancreasnav.io.atomic import replacing_file
+    from pancreasnav.io.atomic import check_outputs, replacing_file
     from pancreasnav.io.export import check_writable
-    from pancreasnav.io.prediction import remove_stale_itv, write_prediction
+    from pancreasnav.io.prediction import prediction_files, remove_stale_itv, write_prediction
 
     settings = pn.motion.PredictionSettings(
         options.method, options.use and tuple(options.use), options.setup_error, paper_settings(options)
@@ -71,9 +73,14 @@ def run(options: argparse.Namespace) -> Outcome:
     check_writable(options.out, reference)
     names = ("planning", "daily", "model", "phases", "reference", "truth", "registration", "labels")
     inputs = [getattr(options, name) for name in names]
+    outputs = [*prediction_files(options.out, itv=bool(options.phases)), options.report]
+    check_outputs(outputs, inputs, overwrite=options.overwrite)
+    if options.report and options.report.suffix.lower() not in (".html", ".htm", ""):
+        raise InputError(f"The report is a web page, so it cannot be {options.report}. End it in .html.")
+    replacing = partial(replacing_file, inputs=inputs, overwrite=options.overwrite)
     with ExitStack() as stack:
-        staged = stack.enter_context(replacing_file(options.out, inputs))
-        report = options.report and stack.enter_context(replacing_file(options.report, inputs))
+        staged = stack.enter_context(replacing(options.out))
+        report = options.report and stack.enter_context(replacing(options.report))
         scans = _read_scans(options)
         registration = np.eye(4) if options.same_frame else None
         prediction = pn.motion.predict(
@@ -92,7 +99,7 @@ def run(options: argparse.Namespace) -> Outcome:
             from pancreasnav.report.prediction import write_prediction_report
 
             write_prediction_report(report, prediction, scans["planning"], scans["daily"])
-    remove_stale_itv(prediction, options.out, inputs)
+    notes += remove_stale_itv(prediction, options.out, inputs)
     notes += [f"{role.title()}: {note}" for role in ("planning", "daily") for note in scans[role].notes]
     written = [options.out.with_name(file.name) for file in files] + ([options.report] if report else [])
     lines = [f"{label}: {text}" for label, text in prediction.facts().items()]
@@ -114,6 +121,8 @@ def _read_scans(options: argparse.Namespace) -> dict[str, Any]:
     table, corrections = pn.io.read_labels(reading.pop("labels")), Corrections(**reading)
     paths = {name: path for name in ("planning", "daily", "truth") if (path := getattr(options, name))}
     contents = {name: read_contents(existing(path), table) for name, path in paths.items()}
+    for role in contents.keys() - {"planning"}:
+        contents[role] = contents[role].without_predictions(paths[role])
     if not options.phases:
         check_chosen(
             sorted({one.name for file in contents.values() for one in file.segments}), corrections.names

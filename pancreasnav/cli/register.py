@@ -86,8 +86,11 @@ def run(options: argparse.Namespace) -> Outcome:
         options.reference,
         options.sequence,
         options.image_to_probe,
+        *options.landmarks,
+        *options.image,
+        *options.poses,
     ]
-    with replacing_file(options.out, [*inputs, *options.landmarks, *options.image, *options.poses]) as staged:
+    with replacing_file(options.out, inputs, overwrite=options.overwrite) as staged:
         frames, notes = session.read()
         reference = transform.read_transform(options.reference) if options.reference else None
         anatomy = read_anatomy(options.segmentation, **reading_options(options))

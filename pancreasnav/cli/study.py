@@ -42,7 +42,10 @@ def run(options: argparse.Namespace) -> Outcome:
     reading["labels"] = options.labels and options.labels.resolve()  # a cluster's workers start elsewhere
     cases = [partial(pn.read_anatomy, path.resolve(), **reading) for path in paths]
     key = [f"Case {number}: {path}" for number, path in enumerate(paths, start=1)]
-    with replacing_in(options.out, [*paths, options.labels]) as staging:
+    names = ("study.html", "study.json", "cases.csv", "vertices.csv")
+    with replacing_in(
+        options.out, [*paths, options.labels], names=names, overwrite=options.overwrite
+    ) as staging:
         try:
             with workers(options) as executor, terminal_progress() as progress:
                 study = pn.eus.study(

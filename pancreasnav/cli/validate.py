@@ -6,6 +6,8 @@ from pathlib import Path
 from pancreasnav.cli.common import Outcome, add_worker_arguments, terminal_progress, workers
 from pancreasnav.cli.predict import add_paper_arguments, paper_settings
 
+_TABLES = ("methods", "phases", "beta", "anova", "points", "subsets", "cases")
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -23,7 +25,8 @@ def run(options: argparse.Namespace) -> Outcome:
     from pancreasnav.report.validation import write_validation_report
 
     settings = pn.motion.ValidationSettings(options.target, paper_settings(options), trials=options.trials)
-    with replacing_in(options.out, [options.model]) as staging:
+    names = ["report.html", *(f"{table}.csv" for table in _TABLES)]
+    with replacing_in(options.out, [options.model], names=names, overwrite=options.overwrite) as staging:
         model = pn.read_model(options.model)
         with workers(options) as executor, terminal_progress() as progress:
             result = pn.motion.validate(model, settings, executor, progress)

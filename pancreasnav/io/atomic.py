@@ -1,52 +1,134 @@
-"""Outputs that appear whole or not at all, and never in place of an input."""
+"""Outputs that appear whole or not at all, and never in place of an input or of somebody's work."""
 
 import errno
 import os
-import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from pancreasnav.errors import InputError
+from pancreasnav.io.provenance import is_dicom_image, is_own_output
+from pancreasnav.io.staging import LOCK, PREFIX, staging_folder
 
 PathLike = str | os.PathLike[str]
+Inputs = Iterable[PathLike | None]
 
-_STAGING = ".partial-"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
-def replacing_file(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> Iterator[Path]:
+def replacing_file(path: PathLike, inputs: Inputs = (), *, overwrite: bool = False) -> Iterator[Path]:
     """A scratch path of the same name, moved into place if the block succeeds.
 
-    Enter it before long work: it finds an unwritable folder or a clash with an input at once.
+    Enter it before long work: it finds an unwritable folder, and whatever `check_outputs` refuses, at once.
     """
-    path, inputs = Path(path), list(inputs)
-    _check_replaceable(path, inputs)
-    with replacing_in(path.parent, inputs) as staging:
+    path = Path(path)
+    with replacing_in(path.parent, inputs, names=[path.name], overwrite=overwrite) as staging:
         yield staging / path.name
 
 
 @contextmanager
-def replacing_in(folder: PathLike, inputs: Iterable[PathLike | None] = ()) -> Iterator[Path]:
-    """A scratch folder whose files move into `folder` if the block succeeds. Other files there stay."""
+def replacing_in(
+    folder: PathLike, inputs: Inputs = (), *, names: Iterable[PathLike] = (), overwrite: bool = False
+) -> Iterator[Path]:
+    """A scratch folder whose files move into `folder` if the block succeeds. Other files there stay.
+
+    Every file passes `check_outputs` before the first one moves. Those listed in `names`, relative to
+    `folder`, are also checked on entry, which spares the work.
+    """
     folder, inputs = Path(folder), list(inputs)
+    check_outputs([folder / name for name in names], inputs, overwrite=overwrite)
     created = [place for place in (folder, *folder.parents) if not os.path.exists(place)]
-    # On Windows, files made in one of tempfile's folders would stay unreadable to other users.
-    staging = folder / f"{_STAGING}{os.urandom(4).hex()}"
     try:
-        with _writing_in(folder):
-            staging.mkdir(parents=True)
-        with _writing_in(folder, only=staging):
-            yield staging
-        with _writing_in(folder):
-            _move_files(staging, folder, inputs)
+        with ExitStack() as stack:
+            with _writing_in(folder):
+                staging = stack.enter_context(staging_folder(folder))
+            with _writing_in(folder, only=staging):
+                yield staging
+            with _writing_in(folder):
+                _move_files(staging, folder, inputs, overwrite)
         created = []
     finally:
-        shutil.rmtree(staging, ignore_errors=True)
         for place in created:
             with suppress(OSError):
                 place.rmdir()
+
+
+def check_outputs(paths: Iterable[PathLike | None], inputs: Inputs = (), *, overwrite: bool = False) -> None:
+    """Refuse outputs that would destroy something.
+
+    Parameters
+    ----------
+    paths
+        The files to be written. Any None is passed over, here and in `inputs`.
+    inputs
+        The files and folders that are read. Neither these nor a file in them is ever replaced.
+    overwrite
+        Whether to replace a file that PancreasNav did not write. A DICOM image is never replaced.
+
+    Raises
+    ------
+    InputError
+        If a file may not be replaced, or two of the paths are one file.
+    """
+    outputs = [Path(path) for path in paths if path is not None]
+    places: set[str] = set()
+    for path in outputs:
+        if (place := os.path.realpath(path).casefold()) in places:
+            raise InputError(f"Two outputs would both be written to {path}. Give each a name of its own.")
+        places.add(place)
+    if not (present := list(filter(os.path.exists, outputs))):
+        return
+    sources = _identities(inputs)
+    for path in present:
+        if not path.is_file():
+            raise InputError(f"{path} is a folder or a device. Give the name of a file to write.")
+        if _is_among(path, sources):
+            raise InputError(f"Writing {path} would overwrite an input. Choose another name or folder.")
+        if is_dicom_image(path):
+            raise InputError(f"{path} is a scan's DICOM file, which is never replaced. Choose another name.")
+        if not overwrite and path.stat().st_size and not is_own_output(path):
+            raise InputError(
+                f"{path} exists, and is not a file as PancreasNav wrote it. Choose another name, or replace "
+                "it with --overwrite (overwrite=True)."
+            )
+        try:
+            path.open("r+b").close()  # Windows would refuse only halfway through the moves
+        except OSError as error:
+            raise InputError(
+                f"Cannot write {path}: it is read-only, or open in another program. "
+                "Close it, or choose another name."
+            ) from error
+
+
+def remove_stale(paths: Iterable[Path], inputs: Inputs = ()) -> list[Path]:
+    """Remove an earlier run's files, which would pass for part of this one, and return those that stay.
+
+    A file stays if PancreasNav did not write it, if it is an input or lies in one, or if it is locked.
+    """
+    present = [path for path in paths if path.is_file()]
+    sources = _identities(inputs) if present else set()
+    for path in present:
+        if is_own_output(path) and not _is_among(path, sources):
+            with suppress(OSError):
+                path.unlink()
+    return [path for path in present if path.exists()]
+
+
+def _identities(inputs: Inputs) -> set[object]:
+    """Those of the inputs, and of whatever the links in an input folder lead to."""
+    sources = [Path(source) for source in inputs if source is not None]
+    links = [entry for source in filter(os.path.isdir, sources) for entry in source.rglob("*")]
+    return {_identity(path) for path in (*sources, *filter(os.path.islink, links)) if os.path.exists(path)}
+
+
+def _identity(path: Path) -> object:
+    state = path.stat()
+    return (state.st_dev, state.st_ino) if state.st_ino else path.resolve()
+
+
+def _is_among(path: Path, sources: set[object]) -> bool:
+    return not sources.isdisjoint(map(_identity, (path, *path.resolve().parents)))
 
 
 @contextmanager
@@ -57,34 +139,18 @@ def _writing_in(folder: Path, only: Path | None = None) -> Iterator[None]:
     except OSError as error:
         if only and error.errno not in _NO_ROOM and only.name not in str(error.filename):
             raise InputError(f"The work failed, and nothing was written: {error}") from error
-        shown = Path(*(part for part in folder.parts if not part.startswith(_STAGING)))
+        shown = Path(*(part for part in folder.parts if not part.startswith(PREFIX)))
         remedy = "Free some space or choose" if error.errno in (*_NO_ROOM, errno.EIO) else "Choose"
         raise InputError(
             f"Cannot write in {shown}: {error.strerror or error}. {remedy} another folder."
         ) from error
 
 
-def _move_files(staging: Path, folder: Path, inputs: list[PathLike | None]) -> None:
-    moves = {file: folder / file.relative_to(staging) for file in staging.rglob("*") if file.is_file()}
+def _move_files(staging: Path, folder: Path, inputs: Inputs, overwrite: bool) -> None:
+    files = [file for file in staging.rglob("*") if file.is_file() and file.name != LOCK]
+    moves = {file: folder / file.relative_to(staging) for file in files}
+    check_outputs(moves.values(), inputs, overwrite=overwrite)
     for destination in moves.values():
-        _check_replaceable(destination, inputs)
         destination.parent.mkdir(parents=True, exist_ok=True)
     for file, destination in moves.items():
         file.replace(destination)
-
-
-def _check_replaceable(path: Path, inputs: list[PathLike | None]) -> None:
-    if not os.path.exists(path):
-        return
-    if not path.is_file():
-        raise InputError(f"{path} is a folder or a device. Give the name of a file to write.")
-    for source in (Path(source) for source in inputs if source is not None and os.path.exists(source)):
-        if path.samefile(source) or source.resolve() in path.resolve().parents:
-            raise InputError(f"Writing {path} would overwrite an input. Choose another name or folder.")
-    try:
-        path.open("r+b").close()  # Windows would refuse only halfway through the moves
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {path}: it is read-only, or open in another program. "
-            "Close it, or choose another name."
-        ) from error

@@ -28,7 +28,7 @@ class FolderCache:
 
     def keep_template(self, keys: Sequence[str], template: Surface) -> None:
         for key in keys:
-            write_templates({"template": template}, self._path(key, "template"))
+            write_templates({"template": template}, self._path(key, "template"), overwrite=True)
 
     def patient(self, key: str) -> Model | None:
         with suppress(InputError):
@@ -36,7 +36,7 @@ class FolderCache:
         return None
 
     def keep_patient(self, key: str, alone: Model) -> None:
-        write_model(alone, self._path(key, "patient"))
+        write_model(alone, self._path(key, "patient"), overwrite=True)
 
     def _path(self, key: str, kind: str) -> Path:
         return Path(self.folder, f"{key}.{kind}")

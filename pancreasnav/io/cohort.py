@@ -13,6 +13,7 @@ from pancreasnav.anatomy.names import Naming, role_of
 from pancreasnav.errors import InputError
 from pancreasnav.io.atomic import PathLike, replacing_in
 from pancreasnav.io.files import entries_of, existing, is_dicom, read_text, reading, stem_of
+from pancreasnav.io.integrity import detached_files
 from pancreasnav.io.phases import look_like_phases, order_phases
 from pancreasnav.io.segmentation import (
     Names,
@@ -45,11 +46,30 @@ class PhaseFile:
     def naming(self) -> Naming:
         return read_contents(self.path, self.table).naming(self.corrections)
 
-    def stamp(self) -> str:
-        files = [*sorted(self.path.rglob("*")), self.path, label_file_for(self.path)]
-        states = [(file, file.stat()) for file in files if file and file.is_file()]
-        facts = [(str(file), state.st_size, state.st_mtime_ns) for file, state in states]
-        return hashlib.sha256(ascii((__version__, facts, self.table, self.corrections)).encode()).hexdigest()
+    def digest(self) -> str | None:
+        """A hash of everything that the phase is read from and with, or None if some of it is unreadable."""
+        try:
+            contents = [(file.name, _file_digest(file)) for file in self._files()]
+            # An RTSTRUCT names its images by UID, so it only matters which of them are at hand.
+            beside = (
+                (*self.path.parent.glob("*"), *self.path.parent.glob("*/*")) if is_dicom(self.path) else ()
+            )
+            images = sorted(file.stat().st_size for file in beside if file.is_file())
+        except (OSError, EOFError):
+            return None
+        facts = (__version__, contents, images, self.table, self.corrections)
+        return hashlib.sha256(ascii(facts).encode()).hexdigest()
+
+    def _files(self) -> list[Path]:
+        found = [*sorted(self.path.rglob("*")), self.path, label_file_for(self.path)]
+        files = [file for file in found if file and file.is_file()]
+        headers = [file for file in files if file.suffix.lower() in (".nhdr", ".mhd")]
+        return files + [data for header in headers for data in detached_files(header)]
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def read_cohort(
@@ -112,21 +132,36 @@ def cohort_naming(cohort: Cohort) -> dict[str, Naming]:
 
 
 def write_cohort(
-    cohort: Cohort, folder: PathLike, executor: Executor | None = None, progress: Progress = no_progress
+    cohort: Cohort,
+    folder: PathLike,
+    executor: Executor | None = None,
+    progress: Progress = no_progress,
+    *,
+    overwrite: bool = False,
 ) -> None:
-    """Patients are numbered, not named. The folder must hold no other patients or phases."""
+    """Write a sub-folder for each patient, with a `.seg.nrrd` file for each phase.
+
+    Patients are numbered, not named. The folder must hold no other patients or phases. `overwrite` allows
+    replacing files that PancreasNav did not write.
+    """
     width = max(2, len(str(len(cohort))))
     places = {
         Path(f"patient_{number:0{width}}", _file_name(phase)): phase
         for number, patient in enumerate(cohort, start=1)
         for phase in patient.phases
     }
-    _write(places, Path(folder), "*/*", cohort.simulated, executor, progress)
+    _write(places, Path(folder), "*/*", cohort.simulated, executor, progress, overwrite)
 
 
 def write_phases(
-    patient: Patient, folder: PathLike, executor: Executor | None = None, progress: Progress = no_progress
+    patient: Patient,
+    folder: PathLike,
+    executor: Executor | None = None,
+    progress: Progress = no_progress,
+    *,
+    overwrite: bool = False,
 ) -> None:
+    """Write one patient's phases, as `write_cohort` writes each patient's."""
     _write(
         {Path(_file_name(phase)): phase for phase in patient.phases},
         Path(folder),
@@ -134,6 +169,7 @@ def write_phases(
         None,
         executor,
         progress,
+        overwrite,
     )
 
 
@@ -144,6 +180,7 @@ def _write(
     simulated: bool | None,
     executor: Executor | None,
     progress: Progress,
+    overwrite: bool,
 ) -> None:
     for other in folder.glob(pattern):
         if other.relative_to(folder) not in places and is_segmentation_file(other):
@@ -151,7 +188,7 @@ def _write(
                 f"{folder} already holds {other.name}, which would be mixed in. Choose a new folder."
             )
     inputs = [phase.load.path for phase in places.values() if isinstance(phase.load, PhaseFile)]
-    with replacing_in(folder, inputs) as staging:
+    with replacing_in(folder, inputs, names=places, overwrite=overwrite) as staging:
         for place in places:
             (staging / place).parent.mkdir(exist_ok=True)
         tasks = [(phase, staging / place) for place, phase in places.items()]
@@ -201,7 +238,7 @@ def _patient(folder: Path, paths: list[Path], table: LabelTable | None, correcti
     phases = zip(files, order.fractions, strict=True)
     return Patient(
         folder.name,
-        tuple(Phase(stem_of(file.path), share, file, file.stamp()) for file, share in phases),
+        tuple(Phase(stem_of(file.path), share, file, file.digest) for file, share in phases),
         order.notes,
     )
 

@@ -1,11 +1,12 @@
 """What a segmentation file holds, before its names are understood."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pancreasnav.anatomy import Anatomy, Corrections, Segment, assemble
 from pancreasnav.anatomy.assembly import name_segments
 from pancreasnav.anatomy.cuts import Cut
-from pancreasnav.anatomy.names import Naming
+from pancreasnav.anatomy.names import Naming, is_predicted
+from pancreasnav.errors import InputError
 from pancreasnav.geometry import Grid
 
 
@@ -34,6 +35,16 @@ class Contents:
             simulated=self.simulated,
             every_name_required=every_name_required,
         )
+
+    def without_predictions(self, source: object) -> "Contents":
+        """Only what was drawn, for use as evidence or as the truth. `source` names the file in a refusal."""
+        predicted = [segment.name for segment in self.segments if is_predicted(segment.name)]
+        if not predicted:
+            return self
+        if not (drawn := [segment for segment in self.segments if segment.name not in predicted]):
+            raise InputError(f"{source} holds only a prediction. Give contours that were drawn on the scan.")
+        note = f"Predicted, not drawn, so left out: {', '.join(predicted)}."
+        return replace(self, segments=drawn, notes=[*self.notes, note])
 
     def naming(self, corrections: Corrections) -> Naming:
         return name_segments(self.segments, corrections)

@@ -22,18 +22,34 @@ Reference = Grid | PathLike | Sequence[PathLike]
 _DEFAULT_SPACING_MM = 1.0
 
 
-def write_anatomy(anatomy: Anatomy, path: PathLike, reference: Reference | None = None) -> list[str]:
-    """Write `.seg.nrrd`, NIfTI or an RTSTRUCT (`.dcm`), and return what the user should be told about it.
+def write_anatomy(
+    anatomy: Anatomy, path: PathLike, reference: Reference | None = None, *, overwrite: bool = False
+) -> list[str]:
+    """Write structures as `.seg.nrrd`, NIfTI or an RTSTRUCT (`.dcm`).
 
-    `reference` is the scan to write on: a grid or an image, by default the anatomy's own grid. An RTSTRUCT
-    needs the scan's DICOM images, as a folder or a list of files, or another RTSTRUCT that was drawn on it.
+    Parameters
+    ----------
+    anatomy
+        The structures, in RAS millimetres.
+    path
+        The file, whose suffix chooses the format.
+    reference
+        The scan to write on: a grid or an image, by default the anatomy's own grid. An RTSTRUCT needs the
+        scan's DICOM images, as a folder or a list of files, or another RTSTRUCT that was drawn on it.
+    overwrite
+        Whether to replace a file that PancreasNav did not write.
+
+    Returns
+    -------
+    list of str
+        What the user should be told about the file.
     """
     path = Path(path)
     check_writable(path, reference)
     if not anatomy:
         raise InputError("There are no structures to write.")
-    sources = _paths(reference)
-    with replacing_file(path, sources) as staged:
+    sources = reference_paths(reference)
+    with replacing_file(path, sources, overwrite=overwrite) as staged:
         if suffix_of(path) == ".dcm":
             from pancreasnav.io.dicom.export import write_rtstruct
 
@@ -50,14 +66,17 @@ def check_writable(path: PathLike, reference: Reference | None = None) -> None:
         raise InputError(
             f"Cannot write a segmentation as {Path(path).name}. End it in {', '.join(SUFFIXES)}."
         )
-    if suffix == ".dcm" and not any(existing(path).is_dir() or is_dicom(path) for path in _paths(reference)):
+    if suffix == ".dcm" and not any(
+        existing(path).is_dir() or is_dicom(path) for path in reference_paths(reference)
+    ):
         raise InputError(
             "An RTSTRUCT must refer to its scan. Give the scan's DICOM images, or an RTSTRUCT drawn on them, "
             "with --reference (reference=), or write .seg.nrrd instead."
         )
 
 
-def _paths(reference: Reference | None) -> list[Path]:
+def reference_paths(reference: Reference | None) -> list[Path]:
+    """The files and folders that a reference is read from."""
     if reference is None or isinstance(reference, Grid):
         return []
     return [Path(reference)] if isinstance(reference, str | os.PathLike) else list(map(Path, reference))

@@ -9,6 +9,8 @@ from typing import BinaryIO
 
 _CHUNK_BYTES = 2**20
 _ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
+_DATA_FILE = re.compile(rb"(?im)^[ \t]*(?:ElementDataFile\s*=(?!\s*LOCAL\s*$)|data ?file:)(.*)")
+_FILE_A_SLICE = re.compile(rb"^\s*LIST|%\d*d")
 _PLY_BYTES = {"char": 1, "short": 2, "int": 4, "float": 4, "double": 8}
 
 
@@ -25,12 +27,21 @@ def check_metaimage_header(path: Path) -> None:
         raise ValueError("it has no MetaImage header")
 
 
+def detached_files(path: Path) -> list[Path]:
+    """The files that may hold the voxels of an NRRD or MetaImage header."""
+    if not (detached := _DATA_FILE.search(header_of(path))):
+        return []
+    if _FILE_A_SLICE.search(detached[1]):
+        return sorted(filter(Path.is_file, path.parent.iterdir()))
+    return [path.parent / os.fsdecode(detached[1].strip())]
+
+
 def check_voxels(path: Path, voxel_bytes: int) -> None:
     """ITK stops reading before a compressed stream's checksum, and so takes corrupt voxels for good ones."""
     header = header_of(path)
-    detached = re.search(rb"(?im)^\s*(?:ElementDataFile\s*=(?!\s*LOCAL\s*$)|data ?file:)(.*)", header)
-    if detached and re.search(rb"^\s*LIST|%\d*d", detached[1]):
-        return  # a file for each slice
+    detached = _DATA_FILE.search(header)
+    if detached and _FILE_A_SLICE.search(detached[1]):
+        return
     source = path.parent / os.fsdecode(detached[1].strip()) if detached else path
     with source.open("rb") as file:
         left = source.stat().st_size - file.seek(0 if detached else len(header))

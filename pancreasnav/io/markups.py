@@ -59,8 +59,22 @@ def read_markups(path: PathLike, near: Anatomy | None = None) -> Markups:
     return Markups(points, tuple(label for label, _ in found), tuple(notes))
 
 
-def write_markups(points: ArrayLike, labels: Sequence[str], path: PathLike) -> None:
-    """A `.mrk.json` point list from RAS points (n, 3)."""
+def write_markups(
+    points: ArrayLike, labels: Sequence[str], path: PathLike, *, overwrite: bool = False
+) -> None:
+    """Write a Slicer point list.
+
+    Parameters
+    ----------
+    points : (n, 3) array
+        In RAS millimetres.
+    labels
+        One for each point.
+    path
+        A `.mrk.json` file.
+    overwrite
+        Whether to replace a file that PancreasNav did not write.
+    """
     if suffix_of(Path(path)) != ".mrk.json":
         raise InputError(f"Cannot write points as {Path(path).name}. End it in .mrk.json.")
     in_lps = transform_points(LPS_TO_RAS, np.reshape(points, (-1, 3))) + 0.0
@@ -69,7 +83,7 @@ def write_markups(points: ArrayLike, labels: Sequence[str], path: PathLike) -> N
         for number, (label, position) in enumerate(zip(labels, in_lps, strict=True), start=1)
     ]
     markup = {"type": "Fiducial", "coordinateSystem": "LPS", "coordinateUnits": "mm"}
-    with replacing_file(path) as staged:
+    with replacing_file(path, overwrite=overwrite) as staged:
         write_json(staged, {"@schema": _SCHEMA, "markups": [{**markup, "controlPoints": control_points}]})
 
 

@@ -77,8 +77,27 @@ def open_mesh(path: Path) -> MeshFile:
     return MeshFile(surface if system == "RAS" else surface.transformed(LPS_TO_RAS), bool(system))
 
 
-def write_mesh(surface: Surface, path: PathLike, scalars: Mapping[str, ArrayLike] | None = None) -> None:
-    """`scalars` are named values or vectors, one a vertex, written as they are; .vtp and .vtk hold them."""
+def write_mesh(
+    surface: Surface,
+    path: PathLike,
+    scalars: Mapping[str, ArrayLike] | None = None,
+    *,
+    overwrite: bool = False,
+) -> None:
+    """Write a surface in LPS, and say so in the file.
+
+    Parameters
+    ----------
+    surface
+        In RAS millimetres.
+    path
+        A `.vtp`, `.vtk`, `.stl` or `.ply` file.
+    scalars
+        Named arrays of shape (vertices,) or (vertices, k), written as they are. Only `.vtp` and `.vtk`
+        hold them.
+    overwrite
+        Whether to replace a file that PancreasNav did not write.
+    """
     suffix = suffix_of(Path(path))
     allowed = (".vtp", ".vtk") if scalars else (".vtp", ".vtk", ".stl", ".ply")
     if suffix not in allowed:
@@ -96,7 +115,10 @@ def write_mesh(surface: Surface, path: PathLike, scalars: Mapping[str, ArrayLike
     writer = getattr(import_module(f"vtkmodules.{module}"), str(writer_name))()
     _state_system(writer, polydata, suffix)
     writer.SetInputData(polydata)
-    with replacing_file(path) as staged, _raising(lambda cause: OSError(errno.EIO, cause, staged)):
+    with (
+        replacing_file(path, overwrite=overwrite) as staged,
+        _raising(lambda cause: OSError(errno.EIO, cause, staged)),
+    ):
         writer.SetFileName(utf8_name(staged))
         if not writer.Write() or writer.GetErrorCode() or (suffix == ".ply" and not is_whole_ply(staged)):
             raise OSError(errno.EIO, "the mesh was not written in full", staged)
@@ -104,10 +126,11 @@ def write_mesh(surface: Surface, path: PathLike, scalars: Mapping[str, ArrayLike
 
 def _state_system(writer: Any, polydata: Any, suffix: str) -> None:
     if suffix == ".vtp":
-        system = vtkStringArray()
-        system.SetName("SPACE")
-        system.InsertNextValue("LPS")
-        polydata.GetFieldData().AddArray(system)
+        for name, text in {"SPACE": "LPS", "PancreasNav": _STATEMENT}.items():
+            field = vtkStringArray()
+            field.SetName(name)
+            field.InsertNextValue(text)
+            polydata.GetFieldData().AddArray(field)
         return
     writer.SetFileTypeToBinary()
     if suffix == ".ply":

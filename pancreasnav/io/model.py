@@ -22,7 +22,8 @@ _MOST_DESCRIPTION_BYTES = 64 * 2**20
 _MOST_EXPANSION = 20
 
 
-def write_model(model: Model, path: PathLike) -> None:
+def write_model(model: Model, path: PathLike, *, overwrite: bool = False) -> None:
+    """Write a `.smdm` file. `overwrite` allows replacing a file that PancreasNav did not write."""
     description = {
         "simulated": model.simulated,
         "settings": dict(model.settings),
@@ -37,7 +38,7 @@ def write_model(model: Model, path: PathLike) -> None:
             for patient in model.patients
         ],
     }
-    with _writing(path, model.templates, description) as archive:
+    with _writing(path, model.templates, description, overwrite) as archive:
         for index, patient in enumerate(model.patients):
             for name, vertices in patient.vertices.items():
                 folder = f"patients/{index}/{model.structures.index(name)}"
@@ -60,9 +61,9 @@ def read_model(path: PathLike) -> Model:
             raise ValueError(error) from error
 
 
-def write_templates(templates: Mapping[str, Surface], path: PathLike) -> None:
+def write_templates(templates: Mapping[str, Surface], path: PathLike, *, overwrite: bool = False) -> None:
     """The same archive without patients."""
-    with _writing(path, templates, {}):
+    with _writing(path, templates, {}, overwrite):
         pass
 
 
@@ -73,11 +74,11 @@ def read_templates(path: PathLike) -> dict[str, Surface]:
 
 @contextmanager
 def _writing(
-    path: PathLike, templates: Mapping[str, Surface], rest: dict[str, Any]
+    path: PathLike, templates: Mapping[str, Surface], rest: dict[str, Any], overwrite: bool
 ) -> Iterator[zipfile.ZipFile]:
     header = {"format": FORMAT, "version": VERSION, "coordinates": "RAS", "unit": "mm"}
     text = json.dumps({**header, "structures": list(templates), **rest})
-    with replacing_file(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+    with replacing_file(path, overwrite=overwrite) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_DESCRIPTION), text)  # a bare ZipInfo records no date
         for index, template in enumerate(templates.values()):
             _put(archive, f"templates/{index}/vertices", template.vertices, "<f8")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pancreasnav.eus import Accuracy, Pair, Plan, Status, View
-from pancreasnav.io.atomic import PathLike, replacing_in
+from pancreasnav.io.atomic import Inputs, PathLike, remove_stale, replacing_in
 from pancreasnav.io.mesh import write_mesh
 from pancreasnav.io.tables import write_json
 from pancreasnav.io.transform import write_transform
@@ -18,9 +18,12 @@ _VERSION = 1
 _VIEW_FILE = re.compile(r"view_\d+\.(tfm|csv)|pair_\d+(\.csv|[ab]\.tfm)")
 
 
-def write_plan(plan: Plan, folder: PathLike) -> None:
-    """Write plan.json, map.vtp, and a transform and landmarks for every view and pair."""
-    with replacing_plan(folder) as staging:
+def write_plan(plan: Plan, folder: PathLike, *, overwrite: bool = False) -> None:
+    """Write plan.json, map.vtp, and a transform and landmarks for every view and pair.
+
+    `overwrite` allows replacing files of those names that PancreasNav did not write.
+    """
+    with replacing_plan(folder, overwrite=overwrite) as staging:
         write_json(staging / "plan.json", plan_summary(plan))
         scalars = {"p90_mm": plan.map.p90_mm, "status": plan.map.status}
         write_mesh(plan.map.surface, staging / "map.vtp", scalars=scalars)
@@ -34,17 +37,19 @@ def write_plan(plan: Plan, folder: PathLike) -> None:
 
 
 @contextmanager
-def replacing_plan(folder: PathLike, inputs: Iterable[PathLike | None] = ()) -> Iterator[Path]:
+def replacing_plan(
+    folder: PathLike, inputs: Inputs = (), *, names: Iterable[str] = (), overwrite: bool = False
+) -> Iterator[Path]:
     """Like `replacing_in`, but an earlier plan's extra views go too: they may be another patient's."""
-    folder = Path(folder)
-    with replacing_in(folder, inputs) as staging:
+    folder, inputs = Path(folder), list(inputs)
+    names = ["plan.json", "map.vtp", "view_1.tfm", "view_1.csv", *names]
+    with replacing_in(folder, inputs, names=names, overwrite=overwrite) as staging:
         yield staging
         earlier = folder.iterdir() if (folder / "plan.json").exists() else ()
         extra = [
             file for file in earlier if _VIEW_FILE.fullmatch(file.name) and not (staging / file.name).exists()
         ]
-    for file in extra:
-        file.unlink()
+    remove_stale(extra, inputs)
 
 
 def plan_summary(plan: Plan) -> dict[str, Any]:

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from pancreasnav.anatomy import Anatomy, Corrections
-from pancreasnav.anatomy.names import Naming
+from pancreasnav.anatomy.names import Naming, is_predicted
 from pancreasnav.errors import InputError
 from pancreasnav.io.atomic import PathLike
 from pancreasnav.io.contents import Contents
 from pancreasnav.io.files import entries_of, existing, is_dicom, suffix_of
 from pancreasnav.io.folder import MESH_SUFFIXES, read_meshes, read_structure_files
-from pancreasnav.io.voxels import labelmap
+from pancreasnav.io.provenance import is_own_output
+from pancreasnav.io.voxels import itk, labelmap, nifti
 from pancreasnav.io.voxels.labels import Labels, LabelTable, read_labels
 
 Names = Mapping[str, str | None]
@@ -73,6 +74,30 @@ def _read_folder(folder: Path, table: LabelTable | None) -> Contents:
     if (folder / "segmentations").is_dir():  # beside the CT, in TotalSegmentator's data and in others like it
         folder = folder / "segmentations"
     files = [entry for entry in entries_of(folder) if not entry.is_dir()]
+    results = [file for file in files if _is_result(file)]
+    if any(is_segmentation_file(file) for file in files if file not in results):
+        contents = _read_files(folder, [file for file in files if file not in results], table)
+        if results:
+            listed = ", ".join(file.name for file in results)
+            contents.notes.append(f"Results of PancreasNav, not contours, so left out: {listed}.")
+        return contents
+    return _read_files(folder, files, table)
+
+
+def _is_result(file: Path) -> bool:
+    """Whether this is a prediction or a plan's map, which somebody wrote into a folder of contours."""
+    if suffix_of(file) not in (*nifti.SUFFIXES, ".seg.nrrd", ".vtp") or not is_own_output(file):
+        return False
+    if suffix_of(file) == ".vtp":
+        return file.name == "map.vtp"
+    if suffix_of(file) in nifti.SUFFIXES:
+        names = list(nifti.open_nifti(file).names.values())
+    else:
+        names = [name for key, name in itk.open_itk(file).fields.items() if key.endswith("_Name")]
+    return bool(names) and all(map(is_predicted, names))
+
+
+def _read_files(folder: Path, files: list[Path], table: LabelTable | None) -> Contents:
     voxel_files = [file for file in files if suffix_of(file) in labelmap.SUFFIXES]
     mesh_files = [file for file in files if suffix_of(file) in MESH_SUFFIXES]
     if voxel_files or mesh_files:

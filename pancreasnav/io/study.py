@@ -34,8 +34,11 @@ def case_paths(path: PathLike) -> list[Path]:
     return [entry for entry in entries if ".seg." in entry.name.lower() or stem_of(entry) not in segmented]
 
 
-def write_study(study: Study, folder: PathLike) -> None:
-    """Write study.json, cases.csv and vertices.csv. Cases are numbered, not named."""
+def write_study(study: Study, folder: PathLike, *, overwrite: bool = False) -> None:
+    """Write study.json, cases.csv and vertices.csv. Cases are numbered, not named.
+
+    `overwrite` allows replacing files of those names that PancreasNav did not write.
+    """
     summary = study_summary(study)
     rows = [{"case": case["case"], **choice} for case in summary["cases"] for choice in case["choices"]]
     vertices = [
@@ -43,7 +46,7 @@ def write_study(study: Study, folder: PathLike) -> None:
         for number, case in enumerate(study.cases, start=1)
         for vessels, organs, p90 in case.vertices.tolist()
     ]
-    with replacing_in(folder) as staging:
+    with replacing_in(folder, overwrite=overwrite) as staging:
         write_json(staging / "study.json", summary)
         write_csv(staging / "cases.csv", list(rows[0]), (list(row.values()) for row in rows))
         write_csv(staging / "vertices.csv", ("case", "vessels", "organs", "plane_p90_mm"), vertices)

@@ -26,8 +26,18 @@ _WRITTEN = (".tfm", ".txt")
 _BINARY = (".h5", ".hdf5", ".mat")
 
 
-def write_transform(matrix: np.ndarray, path: PathLike) -> None:
-    """An ITK file that Slicer loads with this RAS matrix as its transform to parent."""
+def write_transform(matrix: np.ndarray, path: PathLike, *, overwrite: bool = False) -> None:
+    """Write an ITK file that Slicer loads with this matrix as its transform to parent.
+
+    Parameters
+    ----------
+    matrix : (4, 4) array
+        In RAS millimetres.
+    path
+        A `.tfm` or `.txt` file.
+    overwrite
+        Whether to replace a file that PancreasNav did not write.
+    """
     check_writable(path)
     stored = (
         LPS_TO_RAS @ np.linalg.inv(_checked(np.asarray(matrix, dtype=float), "The transform")) @ LPS_TO_RAS
@@ -43,7 +53,7 @@ def write_transform(matrix: np.ndarray, path: PathLike) -> None:
         f"Parameters: {numbers}",
         "FixedParameters: 0 0 0",
     ]
-    with replacing_file(path) as staged:
+    with replacing_file(path, overwrite=overwrite) as staged:
         staged.write_text("\n".join(lines) + "\n", encoding="ascii")
 
 

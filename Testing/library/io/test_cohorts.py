@@ -9,7 +9,7 @@ import pancreasnav as pn
 from pancreasnav.anatomy import Cohort, Patient
 from pancreasnav.cli.main import main
 from Testing.library.io.dicom_files import sphere, write_rtstruct, write_series
-from Testing.library.io.files import GRID, NAMES, anatomy_of, ellipsoid, label_map, save_nifti
+from Testing.library.io.files import GRID, NAMES, anatomy_of, ellipsoid, label_map, save_itk, save_nifti
 
 QUARTERS = [0, 0.25, 0.5, 0.75]
 TENTHS = list(np.arange(10) / 10)
@@ -97,8 +97,26 @@ def test_a_stamp_follows_the_file_the_labels_and_the_options(folder):
     assert stamp() == stamps[0]
     for path in (folder / "Ærø" / "0%.nii.gz", folder / "dataset.json"):
         os.utime(path, (1, 1))
+        assert stamp() in stamps
+        path.write_bytes(path.read_bytes()[:-1] + b" ")
+        os.utime(path, (1, 1))
         stamps.append(stamp())
     assert len(set(stamps)) == 5
+
+
+@pytest.mark.parametrize(("suffix", "voxels"), [(".nii", ".nii"), (".mhd", ".raw")])
+def test_stamps_change_when_phases_of_one_size_and_time_swap_names(tmp_path, suffix, voxels):
+    def stamps():
+        for file in tmp_path.iterdir():
+            os.utime(file, (1, 1))
+        return {phase.stamp for phase in pn.io.read_phases(tmp_path, NAMES).phases}
+
+    for name, z in (("T00", 0), ("T50", 4)):
+        save_itk(tmp_path / f"{name}{suffix}", ellipsoid(GRID, (30, 40, z)), compress=False)
+    before = stamps()
+    for old, new in (("T00", "spare"), ("T50", "T00"), ("spare", "T50")):
+        (tmp_path / f"{old}{voxels}").rename(tmp_path / f"{new}{voxels}")
+    assert len(before | stamps()) == 4
 
 
 def test_a_written_cohort_is_marked_and_names_nobody(tmp_path):

@@ -12,6 +12,7 @@ from pancreasnav.cli.main import main
 from pancreasnav.geometry.metrics import surface_distances
 from pancreasnav.geometry.rigid import pose
 from pancreasnav.io.build_cache import FolderCache
+from pancreasnav.io.provenance import is_own_output
 
 
 @pytest.fixture
@@ -172,6 +173,7 @@ def test_the_command_writes_a_model_a_report_and_a_table_without_names(
     assert json.loads(capsys.readouterr().out)["fits"] == 18
     assert_same_fits(pn.read_model(out).patients, model.patients)
     report = out.with_suffix(".html").read_text(encoding="utf-8")
+    assert all(is_own_output(out.with_suffix(suffix)) for suffix in (".smdm", ".html", ".quality.csv"))
     assert "simulated" in report
     assert report.count("<img") == 3
     with out.with_suffix(".quality.csv").open(encoding="utf-8-sig") as file:

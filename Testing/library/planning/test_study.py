@@ -6,6 +6,7 @@ import pytest
 
 import pancreasnav as pn
 from pancreasnav.cli.main import main
+from pancreasnav.io.provenance import is_own_output
 from pancreasnav.io.study import case_paths, study_summary
 from pancreasnav.io.tables import to_json
 
@@ -71,6 +72,7 @@ def test_the_command_gives_the_same_on_a_cluster_and_names_no_patient(case, tmp_
         json.loads(capsys.readouterr().out)["cases"][0]
         == json.loads(to_json(study_summary(here)))["cases"][0]
     )
+    assert all(map(is_own_output, next(tmp_path.rglob("study.json")).parent.iterdir()))
     files = {file.name: file.read_text(encoding="utf-8") for file in (tmp_path / "out").iterdir()}
     assert set(files) == {"study.html", "study.json", "cases.csv", "vertices.csv"}
     assert not any("Roe.seg" in text or ">Roe" in text for text in files.values())

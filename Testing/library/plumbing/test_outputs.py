@@ -15,7 +15,7 @@ from pancreasnav.report.page import Page
 def test_a_failure_keeps_the_earlier_output_and_leaves_nothing_else(tmp_path):
     earlier = tmp_path / "résultat 1.txt"
     earlier.write_text("earlier")
-    with pytest.raises(KeyboardInterrupt), replacing_file(earlier) as scratch:
+    with pytest.raises(KeyboardInterrupt), replacing_file(earlier, overwrite=True) as scratch:
         scratch.write_text("half")
         raise KeyboardInterrupt
     with (
@@ -98,7 +98,7 @@ def test_an_output_that_is_open_elsewhere_keeps_all_earlier_ones(tmp_path, monke
     with (
         monkeypatch.context() as patch,
         pytest.raises(pn.InputError, match="open in another program"),
-        replacing_in(tmp_path) as scratch,
+        replacing_in(tmp_path, overwrite=True) as scratch,
     ):
         for name in names:
             (scratch / name).write_text("new")

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -33,7 +34,7 @@ def test_a_segmentation_holds_every_volume_whole(prediction, day, tmp_path):
 
 def test_nifti_holds_the_gtv_alone(prediction, day, tmp_path):
     nibabel = pytest.importorskip("nibabel")
-    (tmp_path / "gtv_itv.nii.gz").write_text("an earlier day's")
+    write_prediction(replace(prediction, itv=prediction.envelope), tmp_path / "gtv.nii.gz", day.contours)
     paths, _ = write_prediction(prediction, tmp_path / "gtv.nii.gz", day.contours)
     assert sorted(tmp_path.iterdir()) == sorted(paths)
     assert [path.name for path in paths] == ["gtv.nii.gz", "gtv_envelope.nii.gz"]
@@ -81,6 +82,46 @@ def test_bad_input_leaves_no_output(files, tmp_path, capsys, out, options, messa
 def test_an_input_is_never_overwritten(files, capsys):
     assert main([*files, "--out", files[2]]) == 2
     assert "overwrite an input" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("out", "report", "message"),
+    [
+        ("mine.seg.nrrd", "a.html", "--overwrite"),
+        ("mine.nii.gz", "a.html", "--overwrite"),
+        ("a.seg.nrrd", "mine.html", "--overwrite"),
+        ("a.seg.nrrd", "a.seg.nrrd", "Two outputs"),
+        ("a.nii.gz", "a_envelope.nii.gz", "Two outputs"),
+        ("a.seg.nrrd", "ours.seg.nrrd", "web page"),
+    ],
+)
+def test_the_command_destroys_no_file(files, day, tmp_path, capsys, out, report, message):
+    for name in ("mine.seg.nrrd", "mine_envelope.nii.gz", "mine.html"):
+        (tmp_path / name).write_text("mine")
+    pn.io.write_anatomy(day.contours, tmp_path / "ours.seg.nrrd")
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    assert main([*files, "--out", str(tmp_path / out), "--report", str(tmp_path / report)]) == 2
+    assert message in capsys.readouterr().err
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+def test_a_prediction_among_the_masks_removes_nothing_and_is_never_the_truth(files, day, tmp_path, capsys):
+    def predict(out, *options):
+        status = main([*files[:2], str(masks), *files[3:], "--out", str(out), "--json", *options])
+        printed = capsys.readouterr()
+        return printed.err if status else json.loads(printed.out)
+
+    masks = tmp_path / "masks"
+    for name in day.contours:
+        pn.io.write_anatomy(day.contours.only([name]), masks / f"{name}.nii.gz")
+    pn.io.write_anatomy(day.truth.only(["gtv"]), masks / "gtv_itv.nii.gz")
+    first, second = predict(masks / "gtv.nii.gz"), predict(tmp_path / "again.seg.nrrd")
+    assert (masks / "gtv_itv.nii.gz").exists()
+    assert not second.get("agreement")
+    assert second["centre_ras_mm"] == first["centre_ras_mm"]
+    assert "overwrite an input" in predict(masks / "gtv.nii.gz", "--overwrite")
+    for own in (masks / "gtv.nii.gz", tmp_path / "again.seg.nrrd"):
+        assert "only a prediction" in predict(tmp_path / "b.seg.nrrd", "--truth", str(own))
 
 
 def test_the_report_keeps_names_as_text(predictor, planning, day, tmp_path):

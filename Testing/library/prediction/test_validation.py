@@ -9,6 +9,7 @@ from scipy.spatial import ConvexHull
 
 import pancreasnav as pn
 from pancreasnav.cli.main import main
+from pancreasnav.io.provenance import is_own_output
 from pancreasnav.motion.paper.regression import Samples
 from pancreasnav.motion.prediction.cohort_breathing import CohortBreathing
 from pancreasnav.motion.validation.folds import PaperTask, score_paper
@@ -109,3 +110,4 @@ def test_the_command_reports_the_same_figures(small, result, tmp_path, capsys):
     printed = json.loads(capsys.readouterr().out)["methods"]["per_region"]
     assert printed["hd_mm"] == pytest.approx(result.summary()["methods"]["per_region"]["hd_mm"], abs=0.05)
     assert (tmp_path / "out" / "report.html").is_file()
+    assert all(map(is_own_output, (tmp_path / "out").iterdir()))

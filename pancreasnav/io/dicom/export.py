@@ -23,6 +23,7 @@ from pancreasnav.io.dicom.rtstruct import SIMULATED
 from pancreasnav.io.dicom.scan import Instance, Scan, read_scan
 from pancreasnav.io.files import LPS_TO_RAS
 from pancreasnav.io.identifiers import anonymous, is_from_dicom
+from pancreasnav.io.provenance import BLANK_SEAL, seal
 
 _ALWAYS_COPIED = (
     "PatientName PatientID PatientBirthDate PatientSex StudyInstanceUID StudyDate StudyTime StudyID "
@@ -51,9 +52,11 @@ def write_rtstruct(anatomy: Anatomy, path: Path, reference: Sequence[Path]) -> l
     dataset.file_meta = FileMetaDataset()
     # Explicit VR cannot hold a contour of over 64 kB, and every planning system reads implicit.
     dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
+    dataset.preamble = BLANK_SEAL.ljust(128, b"\0")
     encoded = BytesIO()  # pydicom would hide the cause of a failed write
     dataset.save_as(encoded, enforce_file_format=True)
     path.write_bytes(encoded.getvalue())
+    seal(path)
     return notes
 
 

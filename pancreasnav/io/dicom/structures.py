@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from pancreasnav.anatomy.names import is_predicted
 from pancreasnav.errors import InputError
 from pancreasnav.io.contents import Contents
 from pancreasnav.io.dicom.dataset import parsing, read_dataset, read_start
@@ -9,6 +10,7 @@ from pancreasnav.io.dicom.rtstruct import read_rtstruct
 from pancreasnav.io.dicom.seg import read_seg
 from pancreasnav.io.dicom.series import dicom_files
 from pancreasnav.io.files import entries_of
+from pancreasnav.io.provenance import is_own_output
 
 _READERS = {"RTSTRUCT": read_rtstruct, "SEG": read_seg}
 
@@ -32,8 +34,15 @@ def holds_structures(path: Path) -> bool:
 
 
 def find_structure_files(folder: Path) -> list[Path]:
-    """Those in the folder, or else those in its sub-folders."""
+    """Those in the folder, or else those in its sub-folders. Beside others, predictions do not count."""
     for places in ([folder], [entry for entry in entries_of(folder) if entry.is_dir()]):
         if found := list(filter(holds_structures, dicom_files(places))):
-            return found
+            return [file for file in found if len(found) > 1 and not _is_prediction(file)] or found
     return []
+
+
+def _is_prediction(path: Path) -> bool:
+    if not is_own_output(path):
+        return False
+    with parsing(path):
+        return all(is_predicted(roi.ROIName) for roi in read_dataset(path).StructureSetROISequence)

@@ -51,12 +51,24 @@ def read_numbered_frames(
     }
 
 
-def write_frames(frames: Sequence[Frame], path: PathLike) -> None:
-    """A CSV table holds several frames and their poses; markups hold one frame, in the plane z = 0."""
+def write_frames(frames: Sequence[Frame], path: PathLike, *, overwrite: bool = False) -> None:
+    """Write landmarks in millimetres of the image frame.
+
+    Parameters
+    ----------
+    frames
+        The frames, with their poses if they are tracked.
+    path
+        A `.csv` table, or `.mrk.json` for one untracked frame, which then lies in the plane z = 0.
+    overwrite
+        Whether to replace a file that PancreasNav did not write.
+    """
     suffix = suffix_of(Path(path))
     tracked = any(frame.pose is not None for frame in frames)
     if suffix == ".mrk.json" and len(frames) == 1 and not tracked:
-        markups.write_markups(np.pad(frames[0].points, ((0, 0), (0, 1))), frames[0].structures, path)
+        markups.write_markups(
+            np.pad(frames[0].points, ((0, 0), (0, 1))), frames[0].structures, path, overwrite=overwrite
+        )
         return
     if suffix != ".csv":
         raise InputError(
@@ -68,7 +80,7 @@ def write_frames(frames: Sequence[Frame], path: PathLike) -> None:
         for number, frame in enumerate(frames)
         for structure, point in zip(frame.structures, frame.points.tolist(), strict=True)
     ]
-    with replacing_file(path) as staged:
+    with replacing_file(path, overwrite=overwrite) as staged:
         write_csv(staged, columns, rows)
 
 

@@ -15,6 +15,7 @@ from pancreasnav.geometry import Grid
 from pancreasnav.geometry.rigid import pose
 from pancreasnav.io.files import LPS_TO_RAS, check_affine, check_grid_size, reading, utf8_name
 from pancreasnav.io.integrity import check_metaimage_header, check_voxels, header_of
+from pancreasnav.io.provenance import BLANK_SEAL, seal
 from pancreasnav.io.voxels.units import in_millimetres
 
 SUFFIXES = (".nrrd", ".seg.nrrd", ".nhdr", ".seg.nhdr", ".mha", ".mhd")
@@ -111,13 +112,14 @@ def write_itk(
     image.SetSpacing(in_lps.spacing.tolist())
     image.SetOrigin(in_lps.affine[:3, 3].tolist())
     image.SetDirection((in_lps.affine[:3, :3] / in_lps.spacing).ravel().tolist())
-    for key, value in (fields or {}).items():
+    for key, value in {"PancreasNav_Checksum": BLANK_SEAL.decode(), **(fields or {})}.items():
         image.SetMetaData(key, value)
     try:
         sitk.WriteImage(image, utf8_name(path), True, compressionLevel=1, imageIO=_image_io(path))
         check_voxels(path, layers.nbytes)  # ITK overlooks a disk that fills as it closes the file
     except (RuntimeError, EOFError) as error:
         raise OSError(errno.EIO, "the image was not written in full", path) from error
+    seal(path)
 
 
 def _check_patient_space(path: Path, header: bytes, fields: Mapping[str, str]) -> None:

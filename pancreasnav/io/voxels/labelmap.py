@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from pancreasnav.anatomy import Segment
-from pancreasnav.anatomy.names import is_lesion, role_of
+from pancreasnav.anatomy.names import is_lesion, is_predicted, role_of
 from pancreasnav.errors import InputError
 from pancreasnav.io.contents import Contents
 from pancreasnav.io.files import stem_of, suffix_of
@@ -49,6 +49,9 @@ def read_voxel_file(path: Path, table: LabelTable | None, among_masks: bool = Fa
         contents = Contents([], runs.grid, file.notes)
 
     name = structure_name(path)
+    if len(own_names) == 1 and is_predicted(predicted := next(iter(own_names.values()))):
+        contents.segments = [Segment(predicted, runs.mask(runs.values))]  # whatever its file is called
+        return contents
     if table and own_names:
         contents.notes += _overruled(own_names, table, runs.values)
     elif own_names:

@@ -17,6 +17,7 @@ from pancreasnav.errors import InputError
 from pancreasnav.geometry import Grid, Image
 from pancreasnav.geometry.rigid import pose
 from pancreasnav.io.files import MOST_TEXT_BYTES, check_affine, check_grid_size, reading
+from pancreasnav.io.provenance import BLANK_SEAL, checksum_mark
 from pancreasnav.io.voxels.runs import SLAB_BYTES, Runs, find_runs
 from pancreasnav.io.voxels.units import in_millimetres
 
@@ -33,6 +34,7 @@ _FIELDS = {  # the type and offset in NIfTI-1, then in NIfTI-2
     "scaling": (("2f4", 112), ("2f8", 176)),
     "xyzt_units": (("u1", 123), ("i4", 500)),
     "descrip": (("S80", 148), ("S80", 240)),
+    "aux_file": (("S24", 228), ("S24", 320)),
     "qform_code": (("i2", 252), ("i4", 344)),
     "sform_code": (("i2", 254), ("i4", 348)),
     "quatern": (("3f4", 256), ("3f8", 352)),
@@ -137,12 +139,18 @@ def write_nifti(
     # ITK needs the quaternion, which cannot hold a skew, wherever it rejects the matrix for having one.
     turn = Rotation.from_matrix(affine[:3, :3] / spacing * (1, 1, handedness))
     header["quatern"], header["qoffset"], header["qform_code"] = turn.as_quat(True)[:3], affine[:3, 3], 1
+
+    def chunks() -> Iterator[bytes]:
+        yield header.tobytes() + extension
+        for index in range(values.shape[2]):
+            yield values[:, :, index].tobytes(order="F")
+
+    header["aux_file"] = BLANK_SEAL
+    header["aux_file"] = checksum_mark(chunks())
     zipped = path.suffix.lower() == ".gz"
     # The empty name keeps the file's own, which may be a patient's, out of gzip's header.
     with path.open("wb") as plain, gzip.GzipFile("", "wb", 1, plain, mtime=0) if zipped else plain as file:
-        file.write(header.tobytes() + extension)
-        for index in range(values.shape[2]):
-            file.write(values[:, :, index].tobytes(order="F"))
+        file.writelines(chunks())
 
 
 def _open(path: Path) -> BufferedIOBase:
