@@ -8,6 +8,7 @@ from vtkmodules.vtkCommonMath import vtkMatrix4x4
 
 import pancreasnav as pn
 from pancreasnav.geometry import Mask
+from pancreasnav.geometry.polydata import to_polydata
 from pancreasnav.geometry.rigid import turn_about
 from Testing.library.io.files import CENTRE, GRID, anatomy_of, ellipsoid, voxels_on
 
@@ -99,3 +100,16 @@ def test_markups_go_to_slicer_and_come_back(scene, tmp_path):
         assert storage.WriteData(node)
         markups = pn.io.read_markups(tmp_path / name)
         assert (markups.points.tolist(), markups.labels) == ([CENTRE.tolist()], ("aorta, upper",))
+
+
+def test_a_segmentation_that_slicer_saves_as_surfaces_is_read_in_place(scene, tmp_path):
+    anatomy, node = anatomy_of(gtv=ellipsoid(GRID)), scene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+    node.GetSegmentation().SetSourceRepresentationName("Closed surface")
+    node.AddSegmentFromClosedSurfaceRepresentation(to_polydata(anatomy["gtv"].surface), "GTV")
+    storage = scene.AddNewNodeByClass("vtkMRMLSegmentationStorageNode")
+    for phase in ("T00", "T50"):
+        storage.SetFileName(str(tmp_path / f"{phase}.seg.vtm"))
+        assert storage.WriteData(node)
+    phases = pn.io.read_phases(tmp_path)
+    assert len(phases) == 2
+    assert phases[1]["gtv"].centroid == pytest.approx(anatomy["gtv"].centroid, abs=0.01)

@@ -8,7 +8,7 @@ import numpy as np
 
 from pancreasnav.anatomy.collection import Anatomy
 from pancreasnav.anatomy.cuts import Cut, seen_field
-from pancreasnav.anatomy.names import Naming, assign_roles, check_chosen, is_lesion
+from pancreasnav.anatomy.names import Naming, assign_roles, check_chosen, is_tumour
 from pancreasnav.anatomy.plausibility import AXES, check_plausible
 from pancreasnav.anatomy.structure import Structure
 from pancreasnav.errors import InputError
@@ -114,7 +114,28 @@ def assemble(
 
 def name_segments(segments: Sequence[Segment], corrections: Corrections) -> Naming:
     terms = {segment.name: segment.term for segment in segments if segment.term}
-    return assign_roles([segment.name for segment in segments], corrections.names, terms)
+    names = [segment.name for segment in segments]
+    naming = assign_roles(names, corrections.names, terms)
+    glands = [each.shape for each in segments if naming.roles[each.name] == "pancreas"]
+    inside = [each.name for each in segments if is_tumour(each.name) and _adjoins(each.shape, glands)]
+    return assign_roles(names, corrections.names, terms, inside) if inside else naming
+
+
+def _adjoins(tumour: Mask | Surface, glands: list[Mask | Surface]) -> bool:
+    """Whether nearly all of a tumour is in pieces that touch the gland. One label may hold metastases too."""
+    from scipy import ndimage
+
+    if not isinstance(tumour, Mask) or not tumour.count:
+        return False
+    box = tumour.grid.window(tumour.cropped().grid.corners, 1)
+    near = np.zeros(box.shape, bool)
+    for gland in glands:
+        if isinstance(gland, Mask) and gland.count:
+            near |= gland.on(box).voxels
+    neighbours = np.ones((3, 3, 3), bool)
+    pieces = ndimage.label(tumour.on(box).voxels, neighbours)[0]
+    touching = np.setdiff1d(pieces[ndimage.binary_dilation(near, neighbours)], [0])
+    return bool(np.isin(pieces, touching).sum() >= 0.9 * tumour.count)
 
 
 def _with_distinct_names(segments: Iterable[Segment]) -> list[Segment]:
@@ -143,7 +164,7 @@ def _join(name: str, members: list[Segment], segments: list[Segment], naming: Na
         shapes += [
             segment.shape
             for segment in segments
-            if naming.roles[segment.name] == "pancreatic_duct" or is_lesion(segment.name)
+            if naming.roles[segment.name] == "pancreatic_duct" or segment.name in naming.lesions
         ]
     if len(shapes) == 1:
         return shapes[0]

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from pancreasnav.anatomy.vocabulary import LESION_SPELLINGS, ROLES
+from pancreasnav.anatomy.vocabulary import LESION_SPELLINGS, ROLES, TUMOUR_SPELLINGS
 from pancreasnav.errors import InputError
 
 _SAME_WORD = {
@@ -45,6 +45,7 @@ _WHOLES |= {_words(role.label): name for name, role in ROLES.items()}
 _PARTS = {words: name for name, role in ROLES.items() for words in _spelt(role.parts)}
 _PREDICTION = _words("GTV predicted")
 _LESIONS = set(_spelt(LESION_SPELLINGS))
+_TUMOURS = set(_spelt(TUMOUR_SPELLINGS))
 
 
 def role_of(name: str) -> str | None:
@@ -63,12 +64,21 @@ def is_lesion(name: str) -> bool:
     return _words(name) in _LESIONS
 
 
+def is_tumour(name: str) -> bool:
+    """Whether the name says no more than that this is a tumour, of whatever organ."""
+    return _words(name) in _TUMOURS
+
+
 @dataclass(frozen=True)
 class Naming:
-    """`roles` gives each name's structure, or None if it is left out; `contested` the roles with rivals."""
+    """`roles` gives each name's structure, or None if it is left out; `contested` the roles with rivals.
+
+    `lesions` are the names of the pancreas's lesions.
+    """
 
     roles: dict[str, str | None]
     contested: dict[str, list[str]]
+    lesions: tuple[str, ...] = ()
 
     def question(self, role: str) -> str:
         rivals = self.contested[role]
@@ -82,11 +92,13 @@ def assign_roles(
     names: Sequence[str],
     chosen: Mapping[str, str | None] | None = None,
     terms: Mapping[str, str] | None = None,
+    in_pancreas: Sequence[str] = (),
 ) -> Naming:
     """Map a file's names to structures. Unknown names and rivals for one role keep their own names.
 
     `chosen` overrides: several names given one role are joined, and None or "" leaves a name out.
     `terms` holds each name's coded terminology in words, which speaks only for a name that says less.
+    `in_pancreas` are the tumours that were found to lie against the pancreas.
     """
     roles: dict[str, str | None] = {}
     for given, wanted in (chosen or {}).items():
@@ -104,8 +116,9 @@ def assign_roles(
         elif organ := _PARTS.get(_words(spoken)):
             parts[organ].append(name)
         roles[name] = name
+    lesions = tuple(name for name in names if is_lesion(name) or name in in_pancreas)
     if "gtv" not in candidates:
-        candidates["gtv"] = [name for name in names if roles[name] == name and is_lesion(name)]
+        candidates["gtv"] = [name for name in lesions if roles[name] == name]
     if not any(candidates.values()):
         # Beside drawn contours, a prediction must not pass for one of them.
         candidates["gtv"] = [name for name in names if roles[name] == name and _words(name) == _PREDICTION]
@@ -121,7 +134,7 @@ def assign_roles(
             contested[role] = rivals
     for organ, pieces in parts.items():
         roles |= dict.fromkeys(pieces, organ)
-    return Naming({name: roles[name] for name in names}, contested)
+    return Naming({name: roles[name] for name in names}, contested, lesions)
 
 
 def check_chosen(names: Sequence[str], chosen: Mapping[str, str | None]) -> None:

@@ -85,6 +85,9 @@ ROLES = {
 LESION_SPELLINGS = "pancreas lesion; pancreas tumor; pancreas tumour; pancreas cancer; pancreas mass; pdac"
 """A lesion serves as the GTV where none was drawn."""
 
+TUMOUR_SPELLINGS = "cancer; tumor; tumour; lesion; mass; carcinoma; neoplasm"
+"""These name no organ, so they are a lesion only where they lie against the pancreas."""
+
 MERGED_INTO = {
     "stomach": ("stomach_and_duodenum",),
     "duodenum": ("stomach_and_duodenum",),

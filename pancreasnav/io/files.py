@@ -1,10 +1,17 @@
 """What every reader shares: finding a file, its limits, and one refusal for a damaged one."""
 
+import locale
 import os
 import re
+import sys
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from gzip import BadGzipFile
+from json import JSONDecodeError
 from pathlib import Path
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -57,18 +64,34 @@ def utf8_name(path: Path) -> str:
     """The path for ITK or VTK. SimpleITK ends the process on one that is not valid text."""
     if re.search("[\ud800-\udfff]", name := str(path)):
         raise InputError(f"The path {name!a} is not in this system's encoding. Rename it in plain letters.")
+    if sys.platform == "win32" and not name.isascii():
+        locale.setlocale(locale.LC_CTYPE, ".UTF-8")  # ITK opens NRRD and MetaImage through the C runtime
     return name
 
 
 def entries_of(folder: Path) -> list[Path]:
-    """A folder's files and folders by name, without what operating systems hide there."""
+    """A folder's files and folders by name, without what operating systems hide there.
+
+    The folder in which a `.vtm` file keeps its blocks is a part of that file.
+    """
     with reading(folder, "a folder"):
-        return sorted(entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX")))
+        names = {name for name in os.listdir(folder) if not name.startswith((".", "__MACOSX"))}
+    return sorted(folder / name for name in names if f"{name}.vtm" not in names)
+
+
+class MalformedError(ValueError):
+    """What a parser raises inside `reading` on content that breaks its format's rules."""
+
+
+_DAMAGE = (MalformedError, EOFError, zlib.error, BadGzipFile, BadZipFile, JSONDecodeError, ParseError)
 
 
 @contextmanager
 def reading(path: Path, kind: str, most_bytes: int | None = None) -> Iterator[None]:
-    """Turn whatever a parser raises on a damaged file into one refusal. `kind` reads like "a mesh"."""
+    """Turn whatever a parser raises into one refusal, which blames the file only on evidence of damage.
+
+    `kind` reads like "a mesh".
+    """
     try:
         if existing(path).is_file():
             size = path.stat().st_size
@@ -84,14 +107,25 @@ def reading(path: Path, kind: str, most_bytes: int | None = None) -> Iterator[No
         raise
     except MemoryError as error:
         raise InputError(f"There is not enough memory to read {path}. Crop it, or free some.") from error
-    except (PermissionError, IsADirectoryError) as error:
-        raise InputError(f"Cannot open {path}: {error.strerror}. Give a file that you may read.") from error
-    except Exception as error:  # the parsers behind this raise a dozen unrelated types
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[-1][:200]
+    except _DAMAGE as error:
         raise InputError(
-            f"{path} cannot be read as {kind}: it is damaged, cut short or of another type ({cause}). "
-            "Copy or export it again."
+            f"{path} cannot be read as {kind}: it is damaged, cut short or of another type "
+            f"({_last_line(error)}). Copy or export it again."
         ) from error
+    except Exception as error:  # the parsers behind this raise a dozen unrelated types
+        if isinstance(error, OSError) and error.errno:
+            other = f"{error.filename}, which belongs to " if error.filename not in (None, str(path)) else ""
+            raise InputError(
+                f"Cannot open {other}{path}: {error.strerror}. Give a file that you may read."
+            ) from error
+        raise InputError(
+            f"Reading {path} as {kind} failed ({type(error).__name__}: {_last_line(error)}). Export it "
+            "again. If other programs can open it, the fault is PancreasNav's: please report it."
+        ) from error
+
+
+def _last_line(error: Exception) -> str:
+    return (str(error).strip().splitlines() or ["no cause given"])[-1][:200]
 
 
 def read_text(path: Path) -> str:
@@ -115,7 +149,7 @@ def check_grid_size(path: object, shape: tuple[int, ...]) -> None:
     if max(shape) > MOST_VOXELS_ALONG_AN_AXIS or np.prod(shape, dtype=float) > MOST_VOXELS:
         raise InputError(
             f"{path} claims {'×'.join(map(str, shape))} voxels, and the limit is {MOST_VOXELS:,} in all and "
-            f"{MOST_VOXELS_ALONG_AN_AXIS} along an axis. Unless its header is damaged, crop it."
+            f"{MOST_VOXELS_ALONG_AN_AXIS} along an axis. If that is its true size, crop it."
         )
 
 
@@ -133,6 +167,6 @@ def check_affine(path: object, affine: np.ndarray) -> None:
     spacing = np.linalg.norm(linear, axis=0)
     if not np.isfinite(affine).all() or abs(np.linalg.det(linear)) <= 1e-3 * spacing.prod():
         raise InputError(
-            f"{path} has no usable geometry: a spacing is zero or not a number, or two axes coincide. "
-            "Export it again."
+            f"{path} has no usable geometry: a spacing is zero, a position is not a number, or two axes "
+            "coincide. Export it again."
         )

@@ -48,9 +48,12 @@ def read_structure_files(
     _check_same_place(folder, masks)
     segments = [contents.segments[0] for contents in masks]
     masked = {_key(segment.name) for segment in segments}
-    meshes = read_meshes([file for file in mesh_files if _key(structure_name(file)) not in masked], segments)
+    doubled = [file for file in mesh_files if _key(structure_name(file)) in masked]
+    meshes = read_meshes([file for file in mesh_files if file not in doubled], segments)
     segments += meshes.segments
     notes = list(dict.fromkeys(note for contents in (*masks, meshes) for note in contents.notes))
+    if doubled:
+        notes.append(f"Their masks were used, so left out: {', '.join(file.name for file in doubled)}.")
     if others := len(voxel_files) - len(masks):
         notes.append(
             f"Left out {others} of the files, which hold an image or several labels and not one mask."

@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from pancreasnav.io.files import MalformedError
+
 _CHUNK_BYTES = 2**20
 _ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
 _DATA_FILE = re.compile(rb"(?im)^[ \t]*(?:ElementDataFile\s*=(?!\s*LOCAL\s*$)|data ?file:)(.*)")
@@ -24,7 +26,7 @@ def header_of(path: Path) -> bytes:
 
 def check_metaimage_header(path: Path) -> None:
     if b"NDims" not in (header := header_of(path)) or b"DimSize" not in header:
-        raise ValueError("it has no MetaImage header")
+        raise MalformedError("it has no MetaImage header")
 
 
 def detached_files(path: Path) -> list[Path]:

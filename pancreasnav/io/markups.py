@@ -1,11 +1,12 @@
 """Slicer's labelled points: `.mrk.json` and `.fcsv`."""
 
-import csv
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +15,8 @@ from pancreasnav.anatomy import Anatomy
 from pancreasnav.errors import InputError
 from pancreasnav.geometry.rigid import transform_points
 from pancreasnav.io.atomic import PathLike, replacing_file
-from pancreasnav.io.files import LPS_TO_RAS, read_text, reading, suffix_of
+from pancreasnav.io.files import LPS_TO_RAS, MalformedError, read_text, reading, suffix_of
+from pancreasnav.io.rows import column_key, content_lines, is_ticked, number, split_rows
 from pancreasnav.io.tables import write_json
 
 SUFFIXES = (".mrk.json", ".json", ".fcsv")
@@ -27,36 +29,75 @@ _TO_RAS = {"RAS": np.eye(4), "0": np.eye(4), "LPS": LPS_TO_RAS, "1": LPS_TO_RAS}
 _MILLIMETRES = {"mm": 1.0, "um": 1e-3, "cm": 10.0, "m": 1e3}
 _FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label"
 _FAR_MM = 30.0
+_MAX_POINTS = 10_000
+_MAX_HEADER_LINES = 50
+_PLACED = {"defined": True, "undefined": False, "preview": False, "missing": False}
+_FCSV_STATUSES = {"": "defined", "0": "undefined", "1": "preview", "2": "defined", "3": "missing"}
 
-_Point = tuple[str, np.ndarray]
+
+class _Point(NamedTuple):
+    label: str
+    position: np.ndarray | None
+    selected: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Markups:
-    """The placed points (n, 3) in RAS, and their labels."""
+    """The placed points (n, 3) in RAS, their labels, and the indices of those that are not selected."""
 
     points: np.ndarray
     labels: tuple[str, ...]
     notes: tuple[str, ...] = ()
+    unselected: tuple[int, ...] = ()
+
+    def only_selected(self) -> "Markups":
+        """Without the points that were unticked in Slicer, which a note then names."""
+        if not self.unselected:
+            return self
+        kept = np.delete(np.arange(len(self.labels)), self.unselected)
+        note = f"Not selected, so left out: {', '.join(self.labels[index] for index in self.unselected)}."
+        return Markups(self.points[kept], tuple(self.labels[index] for index in kept), (*self.notes, note))
 
 
 def read_markups(path: PathLike, near: Anatomy | None = None) -> Markups:
-    """With `near`, a note tells if the points would fit that anatomy only in the other system."""
+    """Read a `.mrk.json` or `.fcsv` file.
+
+    Parameters
+    ----------
+    path
+        The file.
+    near
+        With this, a note tells if the points would fit the anatomy only in the other coordinate system.
+
+    Returns
+    -------
+    Markups
+        The placed points, in RAS millimetres.
+    """
     path = Path(path)
     text = read_text(path)
     with reading(path, "Slicer markups"):
-        found = _fcsv_points(text, path) if suffix_of(path) == ".fcsv" else _json_points(text, path)
-        points = np.array([point for _, point in found]).reshape(-1, 3)
-    for label, point in found:
-        if not np.isfinite(point).all():
-            raise InputError(f"{path}: the point {label!r} has no position. Place it again, or remove it.")
+        parse = _fcsv_points if suffix_of(path) == ".fcsv" else _json_points
+        listed = list(islice(parse(text, path), _MAX_POINTS + 1))
+        found = [point for point in listed if point.position is not None]
+        points = np.array([point.position for point in found]).reshape(len(found), 3)
+    if len(listed) > _MAX_POINTS:
+        raise InputError(f"{path} has too many points: the limit is {_MAX_POINTS:,}.")
+    for point, position in zip(found, points, strict=True):
+        if not np.isfinite(position).all():
+            raise InputError(
+                f"{path}: the point {point.label!r} has no position. Place it again, or remove it."
+            )
     notes = []
+    if unplaced := [point.label for point in listed if point.position is None]:
+        notes.append(f"Not placed, so left out: {', '.join(unplaced)}.")
     if near and found and _gap(transform_points(LPS_TO_RAS, points), near) < _gap(points, near) - _FAR_MM:
         notes.append(
             f"The points lie {_gap(points, near):.0f} mm from the anatomy, but fit with x and y negated. "
             "Check whether the file is RAS or LPS."
         )
-    return Markups(points, tuple(label for label, _ in found), tuple(notes))
+    unselected = tuple(index for index, point in enumerate(found) if not point.selected)
+    return Markups(points, tuple(point.label for point in found), tuple(notes), unselected)
 
 
 def write_markups(
@@ -79,39 +120,63 @@ def write_markups(
         raise InputError(f"Cannot write points as {Path(path).name}. End it in .mrk.json.")
     in_lps = transform_points(LPS_TO_RAS, np.reshape(points, (-1, 3))) + 0.0
     control_points = [
-        {"id": str(number), "label": label, "position": position, "positionStatus": "defined"}
-        for number, (label, position) in enumerate(zip(labels, in_lps, strict=True), start=1)
+        {"id": str(place), "label": label, "position": position, "positionStatus": "defined"}
+        for place, (label, position) in enumerate(zip(labels, in_lps, strict=True), start=1)
     ]
     markup = {"type": "Fiducial", "coordinateSystem": "LPS", "coordinateUnits": "mm"}
     with replacing_file(path, overwrite=overwrite) as staged:
         write_json(staged, {"@schema": _SCHEMA, "markups": [{**markup, "controlPoints": control_points}]})
 
 
-def _json_points(text: str, path: Path) -> list[_Point]:
-    found = []
-    for markup in json.loads(text)["markups"]:
+def _json_points(text: str, path: Path) -> Iterator[_Point]:
+    document = json.loads(text)
+    if not isinstance(document, dict) or "markups" not in document:
+        raise MalformedError("it lists no markups")
+    for markup in document["markups"]:
         to_ras = _to_ras(markup.get("coordinateSystem", "LPS"), path)
         unit = markup.get("coordinateUnits", "mm")
-        scale = _MILLIMETRES[unit if isinstance(unit, str) else unit[0]]
+        if (scale := _MILLIMETRES.get((unit if isinstance(unit, str) else unit[0]).strip().lower())) is None:
+            raise InputError(f"{path} is in the unit {unit!r}. Save it in millimetres.")
         for point in markup.get("controlPoints", []):
-            if point.get("positionStatus", "defined") == "defined":
-                position = transform_points(to_ras, np.array(point["position"], dtype=float) * scale)
-                found.append((str(point.get("label", "")), position))
-    return found
+            label, position = str(point.get("label", "")), None
+            if _is_placed(point.get("positionStatus", "defined"), label, path):
+                position = transform_points(
+                    to_ras, np.array(point.get("position", [np.nan] * 3), float) * scale
+                )
+            yield _Point(label, position, is_ticked(point.get("selected", ""), f"{path}: {label}'s selected"))
 
 
-def _fcsv_points(text: str, path: Path) -> list[_Point]:
-    header = {key.casefold(): value for key, value in re.findall(r'(?m)^"?#\s*(\w+)\s*=\s*([^"\r\n]*)', text)}
-    unstated = "LPS" if "Markups fiducial file version" in text else "RAS"  # as Slicer takes them
-    to_ras = _to_ras(header.get("coordinatesystem", unstated).strip(" ,"), path)
-    columns = [column.strip() for column in header.get("columns", _FCSV_COLUMNS).split(",")]
-    found = []
-    for row in csv.reader(line for line in text.splitlines() if line.strip(" ,") and "#" not in line[:2]):
-        # Slicer adds a point's status in a fifteenth column that it does not name; 2 means placed.
-        if len(row) < 15 or row[14].strip() in ("", "2"):
-            position = np.array([row[columns.index(axis)] for axis in "xyz"], dtype=float)
-            found.append((row[columns.index("label")].strip(), transform_points(to_ras, position)))
-    return found
+def _fcsv_points(text: str, path: Path) -> Iterator[_Point]:
+    """A spreadsheet may have changed the separator, and quoted or padded the header's lines."""
+    lines = text.splitlines()
+    entries = [re.fullmatch(r'[ "]*+#\s*+(\w[\w ]*+)=(.*)', line) for line in lines[:_MAX_HEADER_LINES]]
+    header = {column_key(entry[1]): re.findall(r"[\w.]+", entry[2]) for entry in entries if entry}
+    unstated = "LPS" if "markupsfiducialfileversion" in header else "RAS"  # as Slicer takes them
+    to_ras = _to_ras(" ".join(header.get("coordinatesystem", [unstated])), path)
+    columns = [column.casefold() for column in header.get("columns", _FCSV_COLUMNS.split(","))]
+    for row in split_rows(content_lines(lines)[: _MAX_POINTS + 1]):
+        cells = dict(zip(columns, row, strict=False))
+        label, position = cells.get("label", ""), None
+        # Slicer adds a point's status in a fifteenth column that it does not name.
+        status = row[14] if len(row) > 14 else ""
+        try:
+            if _is_placed(_FCSV_STATUSES.get(status, status), label, path):
+                position = transform_points(to_ras, np.array([number(cells[axis]) for axis in "xyz"]))
+        except InputError:
+            raise
+        except (KeyError, ValueError):
+            raise InputError(
+                f"{path}, at {','.join(row)[:60]!r}: x, y and z are not three numbers. Save it from Slicer."
+            ) from None
+        yield _Point(label, position, is_ticked(cells.get("sel", ""), f"{path}: {label}'s sel"))
+
+
+def _is_placed(status: object, label: str, path: Path) -> bool:
+    if (word := str(status).strip().casefold()) not in _PLACED:
+        raise InputError(
+            f"{path}: the point {label!r} has the unknown status {status!r}. Save it from Slicer."
+        )
+    return _PLACED[word]
 
 
 def _to_ras(system: object, path: Path) -> np.ndarray:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from vtkmodules.util.numpy_support import numpy_to_vtk
+from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 from vtkmodules.vtkCommonCore import vtkLogger, vtkOutputWindow, vtkStringArray, vtkStringOutputWindow
 from vtkmodules.vtkFiltersCore import vtkTriangleFilter
 
@@ -21,7 +21,7 @@ from pancreasnav.geometry import Surface
 from pancreasnav.geometry.polydata import from_polydata, run_filter, to_polydata
 from pancreasnav.io.atomic import PathLike, replacing_file
 from pancreasnav.io.closing import closed
-from pancreasnav.io.files import LPS_TO_RAS, reading, suffix_of, utf8_name
+from pancreasnav.io.files import LPS_TO_RAS, MalformedError, reading, suffix_of, utf8_name
 from pancreasnav.io.integrity import check_stl, is_whole_ply
 
 _FORMATS = {  # VTK's module, reader and writer
@@ -52,12 +52,23 @@ def read_mesh(path: PathLike) -> Surface:
 
 
 def open_mesh(path: Path) -> MeshFile:
+    polydata = read_polydata(path)
+    surface, start = surface_of(polydata, path), _start(path)
+    if unit := _UNIT.search(start):
+        surface = surface.with_vertices(surface.vertices * (float(unit[1]) or 1))
+    in_header = re.search(rb"(?i)\bSPACE=(\w+)", start)
+    system = (stated_text(polydata, "SPACE") or (in_header[1].decode() if in_header else "")).upper()
+    if system not in ("RAS", "LPS", ""):
+        raise InputError(f"{path} is in the coordinate system {system!r}. Save it as LPS or RAS.")
+    return MeshFile(surface if system == "RAS" else surface.transformed(LPS_TO_RAS), bool(system))
+
+
+def read_polydata(path: Path) -> Any:
+    """A mesh file's `vtkPolyData`, in the file's own coordinates."""
     if suffix_of(path) not in _FORMATS:
         raise InputError(f"{path} is not a mesh. Give a file ending in {', '.join(_FORMATS)}.")
     with reading(path, "a mesh", _MOST_BYTES):
-        with path.open("rb") as file:
-            start = file.read(4096)
-        _check_counts(path, start)
+        _check_counts(path, start := _start(path))
         if suffix_of(path) == ".stl":
             check_stl(path, start)
         elif suffix_of(path) == ".ply" and not is_whole_ply(path):
@@ -68,13 +79,25 @@ def open_mesh(path: Path) -> MeshFile:
         with _raising(ValueError):
             reader.Update()
         polydata = reader.GetOutput()
-        surface = closed(from_polydata(run_filter(vtkTriangleFilter(), polydata)), path)
-    if unit := _UNIT.search(start):
-        surface = surface.with_vertices(surface.vertices * (float(unit[1]) or 1))
-    stated = polydata.GetFieldData().GetAbstractArray("SPACE")
-    in_header = re.search(rb"SPACE=(RAS|LPS)", start)
-    system = stated.GetValue(0) if stated else in_header and in_header[1].decode()
-    return MeshFile(surface if system == "RAS" else surface.transformed(LPS_TO_RAS), bool(system))
+        if polydata.GetPoints() and not np.isfinite(vtk_to_numpy(polydata.GetPoints().GetData())).all():
+            raise MalformedError("a vertex is not a number")
+        return polydata
+
+
+def surface_of(polydata: Any, path: Path) -> Surface:
+    """The closed surface of what `read_polydata` gave for this file."""
+    with reading(path, "a mesh"):
+        return closed(from_polydata(run_filter(vtkTriangleFilter(), polydata)), path)
+
+
+def stated_text(polydata: Any, name: str) -> str | None:
+    field = polydata.GetFieldData().GetAbstractArray(name)
+    return str(field.GetValue(0)) if field and field.GetNumberOfValues() else None
+
+
+def _start(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(4096)
 
 
 def write_mesh(

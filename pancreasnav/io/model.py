@@ -13,7 +13,7 @@ import numpy as np
 from pancreasnav.errors import InputError
 from pancreasnav.geometry.surface import Surface
 from pancreasnav.io.atomic import PathLike, replacing_file
-from pancreasnav.io.files import MOST_FILE_BYTES, reading
+from pancreasnav.io.files import MOST_FILE_BYTES, MalformedError, reading
 from pancreasnav.motion.model import FitQuality, Model, PatientMotion
 
 FORMAT, VERSION = "PancreasNav SMDM", 1
@@ -58,7 +58,7 @@ def read_model(path: PathLike) -> Model:
                 templates, patients, bool(description["simulated"]), dict(description["settings"]), notes
             )
         except InputError as error:
-            raise ValueError(error) from error
+            raise MalformedError(error) from error
 
 
 def write_templates(templates: Mapping[str, Surface], path: PathLike, *, overwrite: bool = False) -> None:
@@ -91,14 +91,14 @@ def _writing(
 def _opened(path: Path) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any], dict[str, Surface]]]:
     with reading(path, "a .smdm model", MOST_FILE_BYTES), zipfile.ZipFile(path) as archive:
         expanded = sum(entry.file_size for entry in archive.infolist())
-        too_wordy = archive.getinfo(_DESCRIPTION).file_size > _MOST_DESCRIPTION_BYTES
+        too_wordy = _entry(archive, _DESCRIPTION).file_size > _MOST_DESCRIPTION_BYTES
         if too_wordy or expanded > min(MOST_FILE_BYTES, _MOST_EXPANSION * path.stat().st_size):
             raise InputError(
                 f"{path} would expand to {expanded / 2**20:.0f} MiB, as no model does. Build it again."
             )
         description = json.loads(_bytes(archive, _DESCRIPTION))
         if description["format"] != FORMAT:
-            raise ValueError("it has another format")
+            raise MalformedError("it has another format")
         if description["version"] > VERSION:
             raise InputError(
                 f"{path} is a model of format {description['version']}, from a newer PancreasNav; "
@@ -116,7 +116,7 @@ def _template(archive: zipfile.ZipFile, folder: str) -> Surface:
     vertices = _get(archive, f"{folder}/vertices", "<f8", -1, 3)
     triangles = _get(archive, f"{folder}/triangles", "<u4", -1, 3)
     if triangles.max() >= len(vertices) or not np.isfinite(vertices).all():
-        raise ValueError("a template is not a mesh")
+        raise MalformedError("a template is not a mesh")
     return Surface(vertices, triangles, _get(archive, f"{folder}/cut", "u1", len(vertices)))
 
 
@@ -146,10 +146,17 @@ def _get(archive: zipfile.ZipFile, name: str, kind: str, *shape: int) -> np.ndar
     return np.frombuffer(_bytes(archive, name), kind).reshape(shape)
 
 
+def _entry(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
+    try:
+        return archive.getinfo(name)
+    except KeyError:
+        raise MalformedError(f"it has no {name}") from None
+
+
 def _bytes(archive: zipfile.ZipFile, name: str) -> bytes:
     """No more than the entry declares, whatever it would expand to. Its checksum is verified."""
-    entry = archive.getinfo(name)
+    entry = _entry(archive, name)
     if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise ValueError("it has an unknown compression")
+        raise MalformedError("it has an unknown compression")
     with archive.open(entry) as file:
         return file.read(entry.file_size)

@@ -10,12 +10,16 @@ from pancreasnav.errors import InputError
 
 _NUMBER = r"\d+(?:[.,]\d+)?"
 _PERCENT = re.compile(rf"({_NUMBER})[\s_]*(?:%|pct|percent)", re.IGNORECASE)
-_TAGGED = re.compile(rf"(?<![a-z])(?:phase|ph|t)[\s_-]*({_NUMBER})", re.IGNORECASE)
+_TAG = r"(?<![a-z])(?:phase|ph|t)[\s_=:-]*"
+_TAGGED = re.compile(rf"{_TAG}({_NUMBER})", re.IGNORECASE)
+_TAGGED_PERCENT = re.compile(_TAG + _PERCENT.pattern, re.IGNORECASE)
+_RANGE = re.compile(rf"({_NUMBER})[\s_%]*(?:[-–~]|to)[\s_]*{_PERCENT.pattern}", re.IGNORECASE)
 _DERIVED = re.compile(
     r"(ct|t)?(av[eg]|average[d]?|avgip|aveip|aip|mean|mip|minip|maxip|midp|midv|untag(ged)?)(ct)?"
 )
 _IN = {"in", "inh", "inhale", "inhalation", "insp", "inspiration", "eoi"}
 _OUT = {"ex", "exh", "exhale", "exhalation", "exp", "expiration", "eoe"}
+_BIN_GAP = 1.5  # per cent; ranges are rounded
 _REMEDY = "Name each by its place in the cycle, such as 0%, 10% … 90%."
 
 
@@ -70,7 +74,7 @@ def _fractions(names: list[str]) -> dict[int, float]:
         index: bool(own & _IN) for index, own in enumerate(words) if bool(own & _IN) != bool(own & _OUT)
     }
     both_ways = len(set(inhaling.values())) == 2
-    percentages = _matched(_PERCENT, names)
+    percentages = _percentages(names)
     numbers = percentages or _varying_numbers(names)
     if both_ways and not numbers:
         return {index: 0.0 if inhales else 0.5 for index, inhales in inhaling.items()}
@@ -85,31 +89,67 @@ def _fractions(names: list[str]) -> dict[int, float]:
     return {index: (number - start) / period for index, number in numbers.items()}
 
 
-def _matched(pattern: re.Pattern[str], names: list[str]) -> dict[int, float]:
+def _percentages(names: list[str]) -> dict[int, float]:
+    """A name may also hold the range that was binned into its phase, or a share that is no phase at all."""
+    rows = _matched(_PERCENT, names)
+    if (tagged := _varying(_matched(_TAGGED_PERCENT, names))) and tagged.keys() == rows.keys():
+        return tagged
+    if centres := _bin_centres(names):
+        rest = _varying(_matched(_PERCENT, [_RANGE.sub("", name) for name in names]))
+        return rest if rest and rest.keys() == centres.keys() and len(set(rest.values())) > 1 else centres
+    if (found := _varying(rows)) is None:
+        raise _unclear(names)
+    return found
+
+
+def _bin_centres(names: list[str]) -> dict[int, float]:
+    """The middle of each name's range, if the ranges adjoin; `2-10%` may also be a counter and a phase."""
+    found = {index: ends for index, name in enumerate(names) if len(ends := _RANGE.findall(name)) == 1}
+    ranges = {index: tuple(map(_number, ends[0])) for index, ends in found.items()}
+    starts = np.array([start for start, _ in ranges.values()])
+    adjoining = sum(np.abs((starts - end + 50) % 100 - 50).min() <= _BIN_GAP for _, end in ranges.values())
+    if len(set(starts)) < 2 or starts.max() > 100 or 2 * adjoining <= len(ranges):
+        return {}
+    return {index: (start + (end - start) % 100 / 2) % 100 for index, (start, end) in ranges.items()}
+
+
+def _matched(pattern: re.Pattern[str], names: list[str]) -> dict[int, list[float]]:
     found = {index: pattern.findall(name) for index, name in enumerate(names)}
-    return {index: float(texts[-1].replace(",", ".")) for index, texts in found.items() if texts}
+    return {index: list(map(_number, texts)) for index, texts in found.items() if texts}
+
+
+def _number(text: str) -> float:
+    return float(text.replace(",", "."))
+
+
+def _varying(rows: dict[int, list[float]]) -> dict[int, float] | None:
+    """Each row's number in the only column that differs between the rows; None if there is no such one."""
+    if all(len(set(row)) == 1 for row in rows.values()):
+        return {index: row[0] for index, row in rows.items()}
+    if len({len(row) for row in rows.values()}) > 1:
+        return None
+    varying = {column for column in zip(*rows.values(), strict=True) if len(set(column)) > 1}
+    return dict(zip(rows, varying.pop(), strict=True)) if len(varying) == 1 else None
 
 
 def _varying_numbers(names: list[str]) -> dict[int, float]:
     """The number after "phase" or "T", or else the only number that differs between the names."""
-    tagged = _matched(_TAGGED, names)
+    tagged = _varying(_matched(_TAGGED, names)) or {}
     if len(set(tagged.values())) > 1:
         return tagged
-    found = {index: re.findall(_NUMBER, name) for index, name in enumerate(names)}
-    rows = {
-        index: [float(text.replace(",", ".")) for text in texts] for index, texts in found.items() if texts
-    }
+    rows = _matched(re.compile(_NUMBER), names)
     if len(rows) == 1:
         return tagged or {index: row[-1] for index, row in rows.items()}
-    alike = len({len(row) for row in rows.values()}) <= 1
-    varying = [
-        place for place, column in enumerate(zip(*rows.values(), strict=False)) if len(set(column)) > 1
-    ]
-    if not alike or len(varying) > 1:
-        raise InputError(f"Which number is the phase is unclear in: {', '.join(names)}. {_REMEDY}")
-    if not varying and any(_words(name) & (_IN | _OUT) for name in names):
-        return {}
-    return {index: row[varying[0] if varying else -1] for index, row in rows.items()}
+    if len(set(map(tuple, rows.values()))) <= 1:
+        by_words = any(_words(name) & (_IN | _OUT) for name in names)
+        return {} if by_words else {index: row[-1] for index, row in rows.items()}
+    if len({len(row) for row in rows.values()}) > 1 or (found := _varying(rows)) is None:
+        raise _unclear(names)
+    return found
+
+
+def _unclear(names: list[str]) -> InputError:
+    return InputError(f"Which number is the phase is unclear in: {', '.join(names)}. {_REMEDY}")
 
 
 def _scale(numbers: list[float], names: list[str]) -> tuple[float, float]:

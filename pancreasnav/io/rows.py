@@ -4,10 +4,31 @@ import csv
 import re
 from collections.abc import Sequence
 
+from pancreasnav.errors import InputError
+
+_SPREADSHEET_ERROR = re.compile(  # such as #REF!, #NAME? or #N/A, in any of Excel's languages
+    r' *"?(#[¡¿]?[^\W\d_a-z][^\sa-z,;|!?#]{1,14}[!?]|#N[/.]?[ABDV]|Err:\d{3})"? *(?=[,;|\t]|$)'
+)
+
+
+def content_lines(lines: Sequence[str]) -> list[str]:
+    """The lines that are not blank or a comment. A spreadsheet's `#REF!` starts no comment."""
+    return [
+        line
+        for line in lines
+        if line.strip(' \t,;"') and (not line.lstrip(' "').startswith("#") or _SPREADSHEET_ERROR.match(line))
+    ]
+
+
+def check_cell(cell: object, source: object) -> None:
+    """Refuse a cell in which a spreadsheet saved the failure of a formula."""
+    if found := _SPREADSHEET_ERROR.fullmatch(str(cell).strip()):
+        raise InputError(f"{source} has the spreadsheet error {found[1]}. Correct that cell.")
+
 
 def split_rows(lines: Sequence[str]) -> list[list[str]]:
     """The cells of each line that is not blank or a comment. The first such line shows the separator."""
-    lines = [line for line in lines if line.strip(' \t,;"') and not line.lstrip().startswith("#")]
+    lines = content_lines(lines)
     if lines and re.fullmatch(r'"?sep=."?', lines[0].strip(" "), re.IGNORECASE):
         lines = lines[1:]
     unquoted = re.sub(r'"[^"]*"', "", lines[0]).strip() if lines else ""
@@ -30,3 +51,11 @@ def find_column(headings: Sequence[str], *keys: str) -> int | None:
 def number(cell: str) -> float:
     """A number with a decimal point or comma, and perhaps a typeset minus sign."""
     return float(re.sub("[\u2212\u2013]", "-", cell.replace(",", ".")))
+
+
+def is_ticked(cell: object, source: object) -> bool:
+    """A yes-or-no cell, which is ticked unless it says otherwise."""
+    word = re.sub(r"[.,]0+$", "", str(cell).strip().casefold())
+    if word not in ("", "1", "true", "yes", "y", "0", "false", "no", "n"):
+        raise InputError(f"{source} is {cell!r}, which is neither yes nor no. Write 1 or 0.")
+    return word not in ("0", "false", "no", "n")

@@ -17,7 +17,12 @@ from pancreasnav.io.voxels.labels import Labels, LabelTable, read_labels
 Names = Mapping[str, str | None]
 Scale = float | tuple[float, float, float]
 
-_FORMATS = "a .seg.nrrd, NIfTI, NRRD, MetaImage, RTSTRUCT or DICOM SEG file, or a folder of masks or meshes"
+_BLOCK_SUFFIXES = (".seg.vtm", ".vtm")
+_SUFFIXES = (*labelmap.SUFFIXES, *MESH_SUFFIXES, *_BLOCK_SUFFIXES)
+_FORMATS = (
+    "a .seg.nrrd, .seg.vtm, NIfTI, NRRD, MetaImage, RTSTRUCT or DICOM SEG file, "
+    "or a folder of masks or meshes"
+)
 
 
 def read_anatomy(
@@ -58,6 +63,10 @@ def read_contents(path: Path, table: LabelTable | None) -> Contents:
         return labelmap.read_voxel_file(path, table)
     if suffix_of(path) in MESH_SUFFIXES:
         return read_meshes([path])
+    if suffix_of(path) in _BLOCK_SUFFIXES:
+        from pancreasnav.io.segvtm import read_segment_blocks
+
+        return read_segment_blocks(path)
     if is_dicom(path):
         from pancreasnav.io.dicom.structures import read_dicom_structures
 
@@ -67,7 +76,7 @@ def read_contents(path: Path, table: LabelTable | None) -> Contents:
 
 def is_segmentation_file(path: Path) -> bool:
     """Whether it could be one, going by its name or its first bytes."""
-    return path.is_file() and (suffix_of(path) in (*labelmap.SUFFIXES, *MESH_SUFFIXES) or is_dicom(path))
+    return path.is_file() and (suffix_of(path) in _SUFFIXES or is_dicom(path))
 
 
 def _read_folder(folder: Path, table: LabelTable | None) -> Contents:
@@ -100,6 +109,12 @@ def _is_result(file: Path) -> bool:
 def _read_files(folder: Path, files: list[Path], table: LabelTable | None) -> Contents:
     voxel_files = [file for file in files if suffix_of(file) in labelmap.SUFFIXES]
     mesh_files = [file for file in files if suffix_of(file) in MESH_SUFFIXES]
+    if blocks := [file for file in files if suffix_of(file) in _BLOCK_SUFFIXES]:
+        if len(blocks) > 1 or voxel_files or mesh_files:
+            raise InputError(
+                f"{folder} holds {blocks[0].name} beside other volumes or meshes. Give one file."
+            )
+        return read_contents(blocks[0], table)
     if voxel_files or mesh_files:
         return read_structure_files(folder, voxel_files, mesh_files, table)
     from pancreasnav.io.dicom.structures import find_structure_files, read_dicom_structures

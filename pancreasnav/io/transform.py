@@ -21,6 +21,7 @@ from pancreasnav.io.files import (
     reading,
     suffix_of,
 )
+from pancreasnav.io.rows import number
 
 _WRITTEN = (".tfm", ".txt")
 _BINARY = (".h5", ".hdf5", ".mat")
@@ -75,6 +76,14 @@ def read_transform(path: PathLike) -> np.ndarray:
         if text is None or re.search(r"\bTransform\s*:", text):
             if text is not None and "FixedParameters" not in text:
                 raise EOFError("it ends before FixedParameters")
+            if (
+                text
+                and len(kinds := re.findall(r"\bTransform\s*:\s*(\w*)", text)) > 1
+                and "Composite" not in kinds[0]
+            ):
+                raise InputError(
+                    f"{path} lists {len(kinds)} separate transforms. Save the one that is meant."
+                )
             return np.linalg.inv(_checked(LPS_TO_RAS @ _itk_matrix(path, text) @ LPS_TO_RAS, path))
         return parse_matrix(re.sub(r"#.*", "", text), path)
 
@@ -84,7 +93,11 @@ def parse_matrix(text: str, source: object) -> np.ndarray:
     cells = re.findall(r"[^\s,;\[\]()\"']+", text)
     if len(cells) != 16:
         raise InputError(f"{source} is not a 4×4 matrix. Give 16 numbers with decimal points, row by row.")
-    return _checked(np.array(cells, dtype=float).reshape(4, 4), source)
+    try:
+        values = [number(cell) for cell in cells]
+    except ValueError as error:
+        raise InputError(f"{source} is not a 4×4 matrix ({error}). Give 16 numbers, row by row.") from None
+    return _checked(np.reshape(values, (4, 4)), source)
 
 
 def _itk_matrix(path: Path, text: str | None) -> np.ndarray:

@@ -167,3 +167,11 @@ def test_the_real_cbct_is_read_and_written_as_plastimatch_does(real_data, tmp_pa
     )
     assert dciodvfy_errors(tmp_path / "rs.dcm") == []
     assert dice(plastimatch_masks(tmp_path / "rs.dcm", images)["smooth"], organ.source) >= 0.97
+
+
+def test_slicer_s_planar_contours_agree_with_the_structure_set_that_they_came_from(real_data):
+    if not (saved := real_data / "dose" / "EclipseProstate_Structures.seg.vtm").is_file():
+        pytest.skip("no SlicerRT test data")
+    anatomy, original = pn.read_anatomy(saved), pn.read_anatomy(next(saved.parent.glob("RS.*.dcm")))
+    for name in ("PTV", "Bladder", "Femoral Head Lt"):
+        assert anatomy[name].centroid == pytest.approx(original[name].centroid, abs=0.5)

@@ -11,7 +11,7 @@ from pydicom.dataelem import RawDataElement
 from pydicom.uid import DeflatedExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from pancreasnav.errors import InputError
-from pancreasnav.io.files import MOST_FILE_BYTES, reading
+from pancreasnav.io.files import MOST_FILE_BYTES, MalformedError, reading
 from pancreasnav.io.integrity import inflated_size
 
 _MOST_INFLATED_BYTES = 2**30
@@ -35,7 +35,7 @@ def read_start(path: Path) -> Dataset:
 def read_dataset(path: Path, pixels: bool = True) -> Dataset:
     dataset = _read(path, None if pixels else lambda tag, *_: int(tag) >= _PIXEL_DATA)
     if "SOPClassUID" not in dataset and "DirectoryRecordSequence" not in dataset:
-        raise ValueError("it has no SOP class")
+        raise MalformedError("it has no SOP class")
     last = dataset.get_item(max(dataset.keys()))
     if isinstance(last, RawDataElement) and _UNDEFINED_LENGTH != last.length > len(last.value or b""):
         raise EOFError("it ends inside a value")

@@ -49,7 +49,9 @@ def stack_grid(
     A stated `step` is kept if it fits, since a SEG leaves out its empty slices.
     """
     remedy = "Give one scan's slices only."
-    check_affine(source, planes[0])
+    check_affine(
+        source, planes[np.isfinite(planes).all(axis=(1, 2)).argmin()]
+    )  # the first that is not finite
     if not np.allclose(planes[:, :3, :3], planes[0, :3, :3], atol=1e-3):
         raise InputError(f"The slices of {source} differ in spacing or direction. {remedy}")
     heights = planes[:, :3, 3] @ planes[0, :3, 2]

@@ -1,6 +1,9 @@
 """What an RTSTRUCT says, as arrays: its regions' contours and the scan that they were drawn on."""
 
+import re
+from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -9,18 +12,20 @@ from pydicom import Dataset
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Grid
 from pancreasnav.io.dicom.planes import plane_affine
-from pancreasnav.io.files import LPS_TO_RAS, MOST_STRUCTURES, check_affine, check_grid_size
+from pancreasnav.io.files import LPS_TO_RAS, MOST_STRUCTURES, MalformedError, check_affine, check_grid_size
 
 _CONTOUR_DATA = 0x30060050
-_OPEN = ("OPEN_PLANAR", "OPEN_NONPLANAR")
-_CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
+_OPEN = ("OPENPLANAR", "OPENNONPLANAR")
+_EXCLUSIVE = "CLOSEDPLANARXOR"
+_CLOSED = ("CLOSEDPLANAR", _EXCLUSIVE, "INTERPOLATEDPLANAR")  # the last is not standard, but is written
 
 
 @dataclass(frozen=True, eq=False)
 class Roi:
     """`polygons` are the closed contours in RAS; `others` counts the points and open lines.
 
-    A region with open lines has no polygons: its closed contours are only a part of it.
+    A region with open lines, or with contours of an `unknown_type`, has no polygons: its closed contours are
+    only a part of it.
     """
 
     name: str
@@ -28,27 +33,49 @@ class Roi:
     exclusive: bool = False
     others: int = 0
     frame: str | None = None
+    unknown_type: str | None = None
 
 
 def read_rois(dataset: Dataset, path: Path) -> list[Roi]:
     if len(dataset.StructureSetROISequence) > MOST_STRUCTURES:
         raise InputError(f"{path} has more than {MOST_STRUCTURES} structures. Export only those needed.")
-    drawn: dict[int, list[Dataset]] = {}
-    for item in dataset.ROIContourSequence:
-        drawn.setdefault(item.ReferencedROINumber, []).extend(item.get("ContourSequence") or [])
     rois = []
-    for item in dataset.StructureSetROISequence:
-        contours = drawn.get(item.ROINumber, [])
-        kinds = [contour.ContourGeometricType for contour in contours]
-        closed = [
-            points_of(contour) for contour, kind in zip(contours, kinds, strict=True) if kind in _CLOSED
-        ]
-        is_open = any(c.ContourGeometricType in _OPEN and len(points_of(c)) > 2 for c in contours)
-        polygons = [points for points in closed if len(points) > 2 and not is_open]
+    for item, contours in _with_contours(dataset, path):
+        kinds = [re.sub("[^A-Z]", "", str(each.get("ContourGeometricType")).upper()) for each in contours]
+        lines = list(zip(kinds, map(points_of, contours), strict=True))
+        unread = sorted(
+            {kind for kind, points in lines if kind not in (*_CLOSED, "POINT") and len(points) > 2}
+        )
+        polygons = [points for kind, points in lines if kind in _CLOSED and len(points) > 2 and not unread]
         name = str(item.get("ROIName") or f"ROI {item.ROINumber}")
         frame = item.get("ReferencedFrameOfReferenceUID")
-        rois.append(Roi(name, polygons, _CLOSED[1] in kinds, len(contours) - len(polygons), frame))
+        unknown = next((kind for kind in unread if kind not in _OPEN), None)
+        rois.append(Roi(name, polygons, _EXCLUSIVE in kinds, len(contours) - len(polygons), frame, unknown))
     return rois
+
+
+def _with_contours(dataset: Dataset, path: Path) -> list[tuple[Dataset, list[Dataset]]]:
+    """Each region with its contours. Regions that share a number take that number's items in order."""
+    drawn: dict[int, list[list[Dataset]]] = defaultdict(list)
+    for item in dataset.ROIContourSequence:
+        drawn[item.ReferencedROINumber].append(list(item.get("ContourSequence") or []))
+    regions = list(dataset.StructureSetROISequence)
+    shared = Counter(region.ROINumber for region in regions)
+    for number in drawn:
+        if number not in shared and any(drawn[number]):
+            regions.append(Dataset())
+            regions[-1].ROINumber = number
+        elif shared[number] > 1 and len(drawn[number]) != shared[number]:
+            names = " and ".join(str(each.get("ROIName")) for each in regions if each.ROINumber == number)
+            raise InputError(
+                f"In {path}, {names} share the ROI number {number}, so their contours cannot be told apart. "
+                "Export it again."
+            )
+    paired = []
+    for region in regions:
+        items = drawn[region.ROINumber]
+        paired.append((region, items.pop(0) if items and shared[region.ROINumber] > 1 else [*chain(*items)]))
+    return paired
 
 
 def points_of(contour: Dataset) -> np.ndarray:
@@ -57,7 +84,7 @@ def points_of(contour: Dataset) -> np.ndarray:
     value = stored.value if stored is not None and stored.value else []
     points = np.array(value.strip(b" \0").split(b"\\") if isinstance(value, bytes) else value, dtype=float)
     if not np.isfinite(points).all():
-        raise ValueError("a contour's point is not a number")
+        raise MalformedError("a contour's point is not a number")
     # Retired in 2020, and void without a thickness (PS3.3 2020a C.8.8.6.2).
     offset = contour.get("ContourSlabThickness") and contour.get("ContourOffsetVector")
     return (points.reshape(-1, 3) + np.array(offset or 0, dtype=float)) * LPS_TO_RAS.diagonal()[:3]

@@ -22,6 +22,7 @@ SIMULATED = "Simulated anatomy"
 
 _SMALL_MM, _SMALL_PIXEL_MM, _PIXEL_MM = 100.0, 0.5, 1.0
 _LONE_SLICE_MM = 3.0
+_ABSENT = "The images were not found"
 _OFF_SLICE_SHARE = 0.2
 _TIE_BREAK = np.array([0.01, 0.004])  # pixels: more than a file's rounding, and along no diagonal
 
@@ -29,21 +30,26 @@ _TIE_BREAK = np.array([0.01, 0.004])  # pixels: more than a file's rounding, and
 def read_rtstruct(dataset: Dataset, path: Path) -> Contents:
     rois = read_rois(dataset, path)
     notes = []
-    if points := [roi.name for roi in rois if roi.others and not roi.polygons]:
+    if points := [roi.name for roi in rois if roi.others and not roi.polygons and not roi.unknown_type]:
         notes.append(f"Points or open lines, so left out: {', '.join(points)}.")
+    if unknown := [f"{roi.name} ({roi.unknown_type})" for roi in rois if roi.unknown_type]:
+        notes.append(f"Contours of an unknown type, so left out: {', '.join(unknown)}.")
     if partly := [roi.name for roi in rois if roi.others and roi.polygons]:
         notes.append(f"Skipped contours of fewer than three points in: {', '.join(partly)}.")
+    faults: list[str] = []
     frame = frame_uid(dataset, rois, path)
-    series = find_series(uid := series_uid(dataset, frame), path)
+    series = find_series(uid := series_uid(dataset, frame), path, faults)
+    notes += faults
     grid = series.grid if series else source_grid(dataset, frame, path)
-    segments, grid = fill_rois([roi for roi in rois if roi.polygons or not roi.others], grid, path, notes)
+    areas = [roi for roi in rois if roi.polygons or not roi.others]
+    segments, grid = fill_rois(areas, grid, path, notes, "No images could be used" if faults else _ABSENT)
     simulated = dataset.get("StructureSetDescription") == SIMULATED
-    round_field = series.round_field(segments) if series else None
+    round_field = series.round_field(segments, notes) if series else None
     return Contents(segments, grid, notes, anonymous(frame), anonymous(uid), simulated, round_field)
 
 
 def fill_rois(
-    rois: list[Roi], grid: Grid | None, source: object, notes: list[str]
+    rois: list[Roi], grid: Grid | None, source: object, notes: list[str], why_no_grid: str = _ABSENT
 ) -> tuple[list[Segment], Grid | None]:
     """The regions as masks, on the scan's `grid` where they lie on its slices, and the scan's extent."""
     drawn = [roi for roi in rois if roi.polygons]
@@ -51,7 +57,7 @@ def fill_rois(
     if grid and lattices:
         grid = _reaching(grid, np.array([points[0] for roi in lattices for points in roi.polygons]), notes)
     if own := own_planes([roi for roi in drawn if roi not in lattices], source, notes):
-        why = "Not on the images' slices" if grid else "The images were not found"
+        why = "Not on the images' slices" if grid else why_no_grid
         which = ", ".join(roi.name for roi in own) if grid else "all contours"
         notes.append(f"{why}, so filled on their own planes: {which}.")
     lattices |= {roi: _fitted(roi, planes) for roi, planes in own.items()}

@@ -1,18 +1,16 @@
 """DICOM SEG, binary, fractional or label map, decoded a frame at a time."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset
-from pydicom.pixels import iter_pixels
 
 from pancreasnav.anatomy import Segment
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Grid
 from pancreasnav.io.contents import Contents
+from pancreasnav.io.dicom.pixels import decoded_frames
 from pancreasnav.io.dicom.planes import frame_groups, frame_plane, group_item, stack_grid
 from pancreasnav.io.dicom.rois import series_uid
 from pancreasnav.io.dicom.series import find_series
@@ -33,7 +31,7 @@ def read_seg(dataset: Dataset, path: Path) -> Contents:
     label_map = dataset.SegmentationType == "LABELMAP"
     half = dataset.MaximumFractionalValue / 2 if dataset.SegmentationType == "FRACTIONAL" else 1
     found: dict[int, dict[int, _Frame]] = defaultdict(dict)
-    for own, index, frame in zip(groups, slices.tolist(), _frames(dataset, len(groups)), strict=True):
+    for own, index, frame in zip(groups, slices.tolist(), decoded_frames(dataset, path), strict=True):
         number = (
             0
             if label_map
@@ -57,10 +55,22 @@ def read_seg(dataset: Dataset, path: Path) -> Contents:
         runs = joined.get(0 if label_map else number) or _joined({}, grid)
         name = str(item.get("SegmentLabel") or f"Segment {number}")
         segments.append(Segment(name, runs.mask([number + 1 if label_map else 1]), term))
+    notes: list[str] = []
+    if undescribed := _undescribed(dataset, joined, label_map):
+        notes.append(f"The file draws but does not describe: {', '.join(each.name for each in undescribed)}.")
+        segments += undescribed
     frame_uid = dataset.get("FrameOfReferenceUID")
-    series = find_series(uid := series_uid(dataset, frame_uid), path)
-    round_field = series.round_field(segments) if series else None
-    return Contents(segments, grid, [], anonymous(frame_uid), anonymous(uid), round_field=round_field)
+    series = find_series(uid := series_uid(dataset, frame_uid), path, notes)
+    round_field = series.round_field(segments, notes) if series else None
+    return Contents(segments, grid, notes, anonymous(frame_uid), anonymous(uid), round_field=round_field)
+
+
+def _undescribed(dataset: Dataset, joined: dict[int, Runs], label_map: bool) -> list[Segment]:
+    described = {item.SegmentNumber for item in dataset.SegmentSequence}
+    if not label_map:
+        return [Segment(f"Segment {n}", runs.mask([1])) for n, runs in joined.items() if n not in described]
+    numbers = {value - 1 for value in joined[0].values} - described - {0, dataset.get("PixelPaddingValue")}
+    return [Segment(f"Segment {number}", joined[0].mask([number + 1])) for number in sorted(numbers)]
 
 
 def _check_whole(dataset: Dataset, described: int, path: Path) -> None:
@@ -71,6 +81,11 @@ def _check_whole(dataset: Dataset, described: int, path: Path) -> None:
         )
     if dataset.get("ConcatenationUID") and dataset.get("InConcatenationTotalNumber") != 1:
         raise InputError(f"{path} is one part of a SEG that was split over files. Export it as one file.")
+    numbers = [item.SegmentNumber for item in dataset.SegmentSequence]
+    if len(set(numbers)) < len(numbers):
+        raise InputError(
+            f"{path} gives two segments one number, so they cannot be told apart. Export it again."
+        )
     if (count := int(dataset.get("NumberOfFrames") or 1)) != described:
         raise InputError(f"{path} describes {described} frames but holds {count}. Export it again.")
 
@@ -88,19 +103,6 @@ def _grid(dataset: Dataset, groups: list[Dataset], path: Path) -> tuple[Grid, np
         abs(float(measures.get("SpacingBetweenSlices") or 0)),
     )
     return stack_grid(np.array(planes), size, measures.get("SliceThickness"), path, step)
-
-
-def _frames(dataset: Dataset, count: int) -> Iterator[np.ndarray]:
-    if dataset.BitsAllocated != 1 or dataset.file_meta.TransferSyntaxUID.is_compressed:
-        yield from iter_pixels(dataset)
-        return
-    # pydicom 3.0 misplaces one-bit frames that do not start on a whole byte (PS3.5 8.1.1).
-    packed, size = np.frombuffer(dataset.PixelData, np.uint8), dataset.Rows * dataset.Columns
-    if size % 8 and len(packed) > 2 * math.ceil(count * size / 16):
-        raise ValueError("its frames are padded, which the standard forbids")
-    for start in range(0, count * size, size):
-        bits = np.unpackbits(packed[start // 8 : (start + size + 7) // 8], bitorder="little")
-        yield bits[start % 8 : start % 8 + size].reshape(dataset.Rows, dataset.Columns)
 
 
 def _joined(frames: dict[int, _Frame], grid: Grid) -> Runs:

@@ -1,5 +1,6 @@
 """A series of DICOM images: a file a slice, or an enhanced file of many frames."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -20,7 +21,8 @@ from pancreasnav.io.files import entries_of, existing, is_dicom, reading, utf8_n
 
 _MOST_FILES = 20_000
 _MOST_NEIGHBOURS = 200
-_SAMPLED_FILES = 3
+_SAMPLED_FILES = 5
+_MAX_OVERLAP_SHARE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +36,17 @@ class Slice:
 
 
 class Series:
-    """Parallel slices of one size, by their index in `grid`, which has gaps if they are unevenly spaced."""
+    """Parallel slices of one size, by their index in `grid`, which has gaps if they are unevenly spaced.
+
+    Where acquisitions overlap, at `repeated` positions, the last file's slice is kept.
+    """
 
     def __init__(self, slices: Sequence[Slice]) -> None:
         folder = slices[0].path.parent
         with parsing(slices[0].path):
-            distinct = list({(each.header.SOPInstanceUID, each.frame): each for each in slices}.values())
+            # A copied file counts once, but some anonymisers give every slice the same UID.
+            keys = [(each.header.SOPInstanceUID, each.frame, each.plane.tobytes()) for each in slices]
+            distinct = list(dict(zip(keys, slices, strict=True)).values())
             sizes = {(each.header.Columns, each.header.Rows) for each in distinct}
             if len(sizes) > 1:
                 raise InputError(f"The slices in {folder} differ in size. Give one scan's only.")
@@ -48,7 +55,8 @@ class Series:
             planes = np.array([each.plane for each in distinct])
             self.grid, indices = stack_grid(planes, sizes.pop(), measures.get("SliceThickness"), folder)
         self.slices = dict(zip(indices.tolist(), distinct, strict=True))
-        if len(self.slices) < len(distinct):
+        self.repeated = int(np.count_nonzero(np.bincount(indices) > 1))
+        if self.repeated > _MAX_OVERLAP_SHARE * len(self.slices):
             raise InputError(f"Several slices in {folder} lie at one position. Give one phase only.")
 
     def image(self) -> Image:
@@ -61,7 +69,7 @@ class Series:
             values[:, :, below + 1 : above] = between[:, :, 1:-1]
         return Image(values, self.grid.affine)
 
-    def round_field(self, segments: Sequence[Segment]) -> Cut | None:
+    def round_field(self, segments: Sequence[Segment], notes: list[str]) -> Cut | None:
         """The widest that three slices through these structures show, since a cone narrows at its ends."""
         masks = [each.shape for each in segments if isinstance(each.shape, Mask) and each.shape.voxels.size]
         if not masks:
@@ -70,14 +78,15 @@ class Series:
         chosen = {
             min(self.slices, key=lambda index: abs(index - at)) for at in np.percentile(heights, (10, 50, 90))
         }
-        with suppress(InputError):  # the images were not asked for, so their faults do not count
+        try:
             pictures = [
                 Image(pixels[..., None], self.slices[index].plane) for index, pixels in self._pixels(chosen)
             ]
-            return max(
-                filter(None, map(round_field_of, pictures)), key=lambda cut: cut.radius or 0, default=None
-            )
-        return None
+        except InputError as error:
+            cause = _without_folder(error, next(iter(self.slices.values())).path.parent)
+            notes.append(f"The images' pixels could not be read, so no round field was sought. {cause}")
+            return None
+        return max(filter(None, map(round_field_of, pictures)), key=lambda cut: cut.radius or 0, default=None)
 
     def _pixels(self, indices: Iterable[int]) -> Iterator[tuple[int, np.ndarray]]:
         import SimpleITK as sitk
@@ -97,13 +106,17 @@ def dicom_files(paths: Iterable[Path]) -> list[Path]:
     return [file for file in files if file.is_file() and is_dicom(file)]
 
 
-def series_in(files: Iterable[Path], skip_damaged: bool = False) -> dict[str, list[Slice]]:
-    """The image slices of each series, by its UID."""
+def series_in(files: Iterable[Path], refusals: list[InputError] | None = None) -> dict[str, list[Slice]]:
+    """The image slices of each series, by its UID. Given `refusals`, unreadable files only add to that."""
     found = defaultdict(list)
     for file in files:
-        with suppress(*[InputError] * skip_damaged):
+        try:
             for each in _slices_in(file):
                 found[str(each.header.SeriesInstanceUID)].append(each)
+        except InputError as error:
+            if refusals is None:
+                raise
+            refusals.append(error)
     return found
 
 
@@ -117,29 +130,55 @@ def only_series(paths: Sequence[Path]) -> Series:
     return Series(*found.values())
 
 
-def find_series(uid: str | None, near: Path) -> Series | None:
-    """The series with this UID, if it is in the file's folder, in one within it or in one beside it."""
+def find_series(uid: str | None, near: Path, notes: list[str] | None = None) -> Series | None:
+    """The series with this UID, if it is in the file's folder, in one within it or in one beside it.
+
+    These files were not asked for, so what is wrong with them goes into `notes`, and is not refused.
+    """
     if not uid:
         return None
-    home = near.absolute().parent
+    home, notes = near.absolute().parent, [] if notes is None else notes
     beside = _folders_in(home.parent) if len(home.parents) > 1 else []
     for folder in dict.fromkeys([home, *_folders_in(home), *beside]):
-        with suppress(InputError):  # these files were not asked for, so their faults do not count
-            entries = entries_of(folder)[:_MOST_FILES]
-            if folder == home or uid in series_in(
-                dicom_files(filter(Path.is_file, entries[:_SAMPLED_FILES]))
-            ):
-                found = series_in(dicom_files(filter(Path.is_file, entries)), skip_damaged=True)
-                if uid in found:
-                    return Series(found[uid])
+        entries = _entries(folder)[:_MOST_FILES]
+        sample = entries[:: len(entries) // _SAMPLED_FILES + 1]
+        if folder != home and uid not in series_in(dicom_files(filter(Path.is_file, sample)), []):
+            continue
+        refusals: list[InputError] = []
+        found = series_in(dicom_files(filter(Path.is_file, entries)), refusals)
+        if refusals:
+            cause = _without_folder(refusals[0], folder)
+            notes.append(
+                f"Of the DICOM files searched for its images, {len(refusals)} cannot be read. {cause}"
+            )
+        if uid in found:
+            try:
+                series = Series(found[uid])
+            except InputError as error:
+                notes.append(f"Its images were found, but cannot be used. {_without_folder(error, folder)}")
+                continue
+            if series.repeated:
+                notes.append(
+                    f"The images overlap on {series.repeated} of their slices; one of each was used."
+                )
+            return series
     return None
 
 
-def _folders_in(folder: Path) -> list[Path]:
+def _without_folder(error: InputError, folder: Path) -> str:
+    """Notes go into reports, and a folder is often named after its patient."""
+    return str(error).replace(f"{folder}{os.sep}", "").replace(str(folder), "their folder")
+
+
+def _entries(folder: Path) -> list[Path]:
     with suppress(InputError):
-        folders = [entry for entry in entries_of(folder) if entry.is_dir()]
-        return folders if len(folders) <= _MOST_NEIGHBOURS else []
+        return entries_of(folder)
     return []
+
+
+def _folders_in(folder: Path) -> list[Path]:
+    folders = [entry for entry in _entries(folder) if os.path.isdir(entry)]
+    return folders if len(folders) <= _MOST_NEIGHBOURS else []
 
 
 def _slices_in(path: Path) -> list[Slice]:

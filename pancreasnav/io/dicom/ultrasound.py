@@ -3,10 +3,11 @@
 from pathlib import Path
 
 from pydicom import Dataset
-from pydicom.pixels import apply_color_lut, pixel_array
+from pydicom.pixels import apply_color_lut
 
 from pancreasnav.errors import InputError
 from pancreasnav.io.dicom.dataset import parsing, read_dataset
+from pancreasnav.io.dicom.pixels import decoded_frames
 from pancreasnav.io.files import check_grid_size
 from pancreasnav.io.ultrasound.picture import Pair, UltrasoundImage, check_frame, grey_bytes
 
@@ -24,10 +25,33 @@ def read_dicom_ultrasound(path: Path, index: int) -> UltrasoundImage:
         count = int(dataset.get("NumberOfFrames") or 1)
         check_frame(path, index, count)
         check_grid_size(path, (dataset.Rows, dataset.Columns))
-        pixels = pixel_array(dataset, index=index)
+        pixels = next(decoded_frames(dataset, path, index))
         if dataset.PhotometricInterpretation == "PALETTE COLOR":
             pixels = apply_color_lut(pixels, dataset)
-        return UltrasoundImage(grey_bytes(pixels), *_calibration(dataset), frame_count=count)
+        grey = grey_bytes(pixels)
+        grey = 255 - grey if dataset.PhotometricInterpretation == "MONOCHROME1" else grey
+        resized = _overhangs(dataset)
+        stated = (None, None, None) if resized else _calibration(dataset)
+        return UltrasoundImage(grey, *stated, count, _aspect(dataset), resized)
+
+
+def _overhangs(dataset: Dataset) -> bool:
+    """Whether a region reaches outside the picture, by more than the pixel that counting from 1 explains."""
+    return any(
+        (region.get("RegionLocationMaxX1") or 0) > dataset.Columns
+        or (region.get("RegionLocationMaxY1") or 0) > dataset.Rows
+        for region in dataset.get("SequenceOfUltrasoundRegions", [])
+        if region.get("RegionSpatialFormat") == _SPATIAL_2D
+    )
+
+
+def _aspect(dataset: Dataset) -> float:
+    """A pixel's width over its height. Both attributes give the height first (PS3.3 C.7.6.3.1.7)."""
+    for keyword in ("PixelAspectRatio", "PixelSpacing"):
+        height, width = dataset.get(keyword) or (0, 0)
+        if height and width:
+            return abs(float(width) / float(height))
+    return 1.0
 
 
 def _calibration(dataset: Dataset) -> tuple[Pair | None, Pair | None, float | None]:

@@ -1,6 +1,7 @@
 """A table of ultrasound landmarks: structure, x and y, and perhaps the frame and its pose."""
 
 import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from pancreasnav.errors import InputError
 from pancreasnav.io.files import reading
-from pancreasnav.io.rows import column_key, find_column, number, split_rows
+from pancreasnav.io.rows import check_cell, column_key, find_column, is_ticked, number, split_rows
 from pancreasnav.io.transform import parse_matrix
 
 _STRUCTURE = ("structure", "structures", "organ", "label", "name", "landmark")
@@ -24,6 +25,10 @@ _POSITIONS = {  # the two headings, and whether they are pixels; None leaves tha
     ("r", "a"): False,  # Slicer's own tables, in RAS
     ("l", "p"): False,  # and in LPS
 }
+_FRAME = ("frame", "framenumber", "frameindex")
+_SINGLE_COLUMNS = (*_STRUCTURE, *_FRAME, "pose", "z", "unit", "units")
+_MAX_LANDMARKS = 10_000
+_MAX_TITLE_LINES = 20
 _EXAMPLE = "Give the headings structure,x,y and then a line for each landmark, such as aorta,-12.5,30."
 
 
@@ -40,18 +45,42 @@ class UnitsError(InputError):
     """The file is in pixels where millimetres were expected, or the other way round."""
 
 
-def read_clicks(text: str, path: Path, in_pixels: bool) -> list[Click]:
+def read_clicks(text: str, path: Path, in_pixels: bool, notes: list[str]) -> list[Click]:
+    """The landmarks that are placed and selected. `notes` gains the names of the others."""
+    lines = text.splitlines()
+    check_count(path, sum(1 for line in lines if line.strip(' \t,;"')) - _MAX_TITLE_LINES, "about ")
     with reading(path, "a table of landmarks"):
-        headings, rows = _headings_and_rows(text.splitlines(), path)
+        headings, rows = _headings_and_rows(lines, path)
         axes = _axes(headings, path, in_pixels)
-        defined = find_column(headings, "defined")  # Slicer lists points that were never placed
-        placed = [row for row in rows if row != headings and (defined is None or row[defined] != "0")]
-        return [_click(headings, row, axes, path) for row in placed]
+        keys = list(map(column_key, headings))
+        if doubled := [key for key in _SINGLE_COLUMNS if keys.count(key) > 1]:
+            raise InputError(f"{path} has two columns called {doubled[0]}. Keep one.")
+        clicks, left_out = [], []
+        for row in (row for row in rows if row != headings):
+            cells, where = dict(zip(keys, row, strict=False)), f"{path}, at {','.join(row)[:60]!r}"
+            if any(row[len(headings) :]):
+                raise InputError(
+                    f"{where}: there are more cells than headings. Use decimal points, or semicolons."
+                )
+            cells = dict.fromkeys(keys, "") | cells
+            if all(is_ticked(cells.get(flag, ""), f"{where}: {flag}") for flag in ("defined", "selected")):
+                _check_unit(_cell(cells, "unit", "units"), where, in_pixels)
+                clicks.append(_click(cells, axes, where))
+            else:
+                left_out.append(_cell(cells, *_STRUCTURE))
+    if left_out:
+        notes.append(f"Not placed or not selected, so left out: {', '.join(left_out)}.")
+    return clicks
+
+
+def check_count(path: Path, count: int, about: str = "") -> None:
+    if count > _MAX_LANDMARKS:
+        raise InputError(f"{path} has {about}{count:,} landmarks, and the limit is {_MAX_LANDMARKS:,}.")
 
 
 def _headings_and_rows(lines: list[str], path: Path) -> tuple[list[str], list[list[str]]]:
     """A title may stand above the headings. Without any, the columns are structure, x and y."""
-    for start, line in enumerate(lines[:20]):
+    for start, line in enumerate(lines[:_MAX_TITLE_LINES]):
         uncommented = line.lstrip("# ")
         for cells in split_rows([uncommented]):
             if len(cells) > 2 and find_column(cells, *_STRUCTURE) is not None and _offered(cells):
@@ -74,27 +103,38 @@ def _axes(headings: list[str], path: Path, in_pixels: bool) -> tuple[str, str]:
             if max(map([column_key(heading) for heading in headings].count, pair)) > 1:
                 raise InputError(f"{path} has two columns called {pair[0]} or {pair[1]}. Keep one of each.")
             return pair
+    raise _units_error(path, in_pixels)
+
+
+def _units_error(source: object, in_pixels: bool) -> UnitsError:
     if in_pixels:
-        raise UnitsError(f"{path} is in millimetres already. Leave out the picture and its calibration.")
-    raise UnitsError(
-        f"{path} is in pixels. Give the picture's calibration: --tip, with --image or with --pixel-mm and "
+        return UnitsError(f"{source} is in millimetres already. Leave out the picture and its calibration.")
+    return UnitsError(
+        f"{source} is in pixels. Give the picture's calibration: --tip, with --image or with --pixel-mm and "
         "--transducer."
     )
 
 
-def _click(headings: list[str], row: list[str], axes: tuple[str, str], path: Path) -> Click:
-    def cell(*keys: str) -> str:
-        column = find_column(headings, *keys)
-        return row[column] if column is not None and column < len(row) else ""
+def _check_unit(unit: str, where: str, in_pixels: bool) -> None:
+    if not unit:
+        return
+    if not (known := re.fullmatch(r"(px|pix|pixels?)|mm|millimet(?:re|er)s?", column_key(unit))):
+        raise InputError(f"{where}: the position is in {unit}. Give millimetres or pixels.")
+    if bool(known[1]) != in_pixels:
+        raise _units_error(f"{where}: the position", in_pixels)
 
-    where = f"{path}, at {','.join(row)[:60]!r}"
-    if any(row[len(headings) :]):
-        raise InputError(f"{where}: there are more cells than headings. Use decimal points, or semicolons.")
+
+def _cell(cells: dict[str, str], *keys: str) -> str:
+    return next((cells[key] for key in keys if key in cells), "")
+
+
+def _click(cells: dict[str, str], axes: tuple[str, str], where: str) -> Click:
+    for key in (*axes, *_STRUCTURE):
+        check_cell(cells.get(key), where)
     try:
-        x, y = (number(cell(axis)) * (-1 if axes == ("l", "p") else 1) for axis in axes)
-        z = number(cell("z", "zmm", *["s"] * (axes in (("r", "a"), ("l", "p")))) or "0")
-        numbered = find_column(headings, "frame", "framenumber", "frameindex") is not None
-        frame = number(cell("frame", "framenumber", "frameindex")) if numbered else None
+        x, y = (number(cells[axis]) * (-1 if axes == ("l", "p") else 1) for axis in axes)
+        z = number(_cell(cells, "z", "zmm", *["s"] * (axes in (("r", "a"), ("l", "p")))) or "0")
+        frame = number(_cell(cells, *_FRAME)) if cells.keys() & _FRAME else None
     except ValueError:
         raise InputError(f"{where}: a position or frame is not a number. {_EXAMPLE}") from None
     if not math.isfinite(x + y + z) or not (frame is None or frame.is_integer()):
@@ -105,9 +145,7 @@ def _click(headings: list[str], row: list[str], axes: tuple[str, str], path: Pat
         raise InputError(
             f"{where}: z is not 0, so this is not a point of the image. Give x and y in the image."
         )
-    if column_key(unit := cell("unit", "units")) in ("cm", "m", "in", "inch"):
-        raise InputError(f"{where}: the position is in {unit}. Give millimetres.")
-    if not (structure := cell(*_STRUCTURE).removeprefix("'")):
+    if not (structure := _cell(cells, *_STRUCTURE).removeprefix("'")):
         raise InputError(f"{where}: the landmark names no structure. {_EXAMPLE}")
-    pose = parse_matrix(cell("pose"), f"{where}: the pose") if cell("pose") else None
+    pose = parse_matrix(cells["pose"], f"{where}: the pose") if cells.get("pose") else None
     return Click(structure, x, y, None if frame is None else int(frame), pose)

@@ -14,13 +14,12 @@ from pancreasnav.io import markups
 from pancreasnav.io.atomic import PathLike, replacing_file
 from pancreasnav.io.files import read_text, suffix_of
 from pancreasnav.io.tables import write_csv
-from pancreasnav.io.ultrasound.landmark_table import Click, read_clicks
+from pancreasnav.io.ultrasound.landmark_table import Click, check_count, read_clicks
 from pancreasnav.io.ultrasound.picture import Calibration
 
 MARKUPS_UNITS = ("pixels", "mm")
 
 _OFF_PLANE_MM = 1.0
-_MOST_LANDMARKS = 10_000
 
 
 def read_frames(
@@ -30,19 +29,21 @@ def read_frames(
 
     Positions are millimetres in the image frame, unless there is a `calibration`. A table then holds pixels,
     and markups lie on the picture as Slicer loads it: `markups_in` "pixels", or "mm" if it had its spacing.
+    Points that the file marks as not placed or not selected are left out.
     """
     return list(read_numbered_frames(Path(path), calibration, markups_in).values())
 
 
 def read_numbered_frames(
-    path: Path, calibration: Calibration | None, markups_in: str | None = None
+    path: Path, calibration: Calibration | None, markups_in: str | None = None, notes: list[str] | None = None
 ) -> dict[int | None, Frame]:
+    """The frames by their numbers, or under None if they have none. `notes` gains what was left out."""
+    notes = [] if notes is None else notes
     if suffix_of(path) in markups.SUFFIXES:
-        clicks = _markups_clicks(path, calibration, markups_in)
+        clicks = _markups_clicks(path, calibration, markups_in, notes)
     else:
-        clicks = read_clicks(read_text(path), path, in_pixels=calibration is not None)
-    if len(clicks) > _MOST_LANDMARKS:
-        raise InputError(f"{path} has {len(clicks)} landmarks, and the limit is {_MOST_LANDMARKS}.")
+        clicks = read_clicks(read_text(path), path, calibration is not None, notes)
+    check_count(path, len(clicks))
     grouped = defaultdict(list)
     for click in clicks:
         grouped[click.frame].append(click)
@@ -94,8 +95,11 @@ def _uncounted(name: str) -> str:
     return uncounted if role_of(uncounted) and not role_of(name) else name
 
 
-def _markups_clicks(path: Path, calibration: Calibration | None, markups_in: str | None) -> list[Click]:
-    found = markups.read_markups(path)
+def _markups_clicks(
+    path: Path, calibration: Calibration | None, markups_in: str | None, notes: list[str]
+) -> list[Click]:
+    found = markups.read_markups(path).only_selected()
+    notes += found.notes
     points = found.points[:, :2]
     if (distance := np.abs(found.points[:, 2]).max(initial=0)) > _OFF_PLANE_MM:
         raise InputError(
@@ -114,7 +118,9 @@ def _markups_clicks(path: Path, calibration: Calibration | None, markups_in: str
 
 def _frame(path: Path, clicks: list[Click], calibration: Calibration | None) -> Frame:
     points = np.array([(click.x, click.y) for click in clicks])
-    points = points if calibration is None else calibration.to_image(points)
+    if calibration is not None:
+        calibration.check_inside(points, path)
+        points = calibration.to_image(points)
     poses = [click.pose for click in clicks if click.pose is not None]
     if not all(np.allclose(pose, poses[0]) for pose in poses):
         raise InputError(f"{path} gives one frame several poses. Number the frames in a column called frame.")

@@ -1,6 +1,6 @@
 """Ultrasound pictures, and the way from their pixels to the image frame."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,8 @@ from pancreasnav.io.files import MOST_VOXELS_ALONG_AN_AXIS, existing, is_dicom, 
 Pair = tuple[float, float]
 
 _PIXEL_MM = (0.005, 2.0)
+_SQUARE_TOLERANCE = 0.01
+_EDGE_TOLERANCE = 0.02  # of the picture's size
 
 
 @dataclass(frozen=True)
@@ -21,13 +23,15 @@ class Calibration:
     """From pixels (column, row), counted from 0 at the centre of the top left one, to the image frame.
 
     That frame has the `transducer` at its origin, +y along the beam and +x towards the scope's tip. `tip` is
-    the picture's side towards the tip, and `beam` the way that the beam runs. `pixel_mm` is width, height.
+    the picture's side towards the tip, and `beam` the way that the beam runs. `pixel_mm` is width, height,
+    and so is `size`, the picture's extent in pixels where it is known.
     """
 
     pixel_mm: Pair
     transducer: Pair
     tip: str
     beam: str = "down"
+    size: tuple[int, int] | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if self.tip not in ("left", "right"):
@@ -56,6 +60,18 @@ class Calibration:
     def to_image(self, pixels: ArrayLike) -> np.ndarray:
         return (np.asarray(pixels, dtype=float) - self.transducer) * self._steps
 
+    def check_inside(self, pixels: np.ndarray, source: object) -> None:
+        """Refuse clicks (n, 2) beyond the picture's edge, which were made on another picture."""
+        if (
+            self.size
+            and len(pixels)
+            and np.abs((pixels + 0.5) / self.size - 0.5).max() > 0.5 + _EDGE_TOLERANCE
+        ):
+            raise InputError(
+                f"{source} has a landmark outside the picture, which is {self.size[0]}×{self.size[1]} "
+                "pixels. Give the picture that was clicked on, at the size that it had then."
+            )
+
     @property
     def _steps(self) -> np.ndarray:
         return np.multiply(
@@ -67,7 +83,8 @@ class Calibration:
 class UltrasoundImage:
     """Grey `pixels` [row, column] of 8 bits, with their size, the transducer and the depth if known.
 
-    It is one of the file's `frame_count` pictures.
+    It is one of the file's `frame_count` pictures. `aspect` is a pixel's width over its height, which a file
+    may state without a size. `resized` says that the file's calibration was made for a larger picture.
     """
 
     pixels: np.ndarray
@@ -75,6 +92,8 @@ class UltrasoundImage:
     transducer: Pair | None = None
     depth_mm: float | None = None
     frame_count: int = 1
+    aspect: float = 1.0
+    resized: bool = False
 
     def calibration(
         self,
@@ -84,22 +103,31 @@ class UltrasoundImage:
         transducer: Pair | None = None,
     ) -> Calibration:
         """What is given overrides the file. `depth_mm` runs from the transducer to the picture's far edge."""
+        why = ", since its calibration was made for a larger picture" if self.resized else ""
+        aspect = self.pixel_mm[0] / self.pixel_mm[1] if self.pixel_mm else self.aspect
         transducer = self.transducer if transducer is None else _pair(transducer, "The transducer's pixel")
         if transducer is None:
-            raise InputError("The file does not say where the transducer is. Give its pixel (--transducer).")
+            raise InputError(
+                f"The file does not say where the transducer is{why}. Give its pixel (--transducer)."
+            )
         if pixel_mm is not None and depth_mm is not None:
             raise InputError("Give the pixel size or the depth, not both.")
         rows = len(self.pixels)
         # A radial scope's transducer is near the middle, and its beam is taken to run down.
         beam = "up" if transducer[1] > 2 * rows / 3 else "down"
         if depth_mm is not None:
-            pixel_mm = depth_mm / (transducer[1] + 0.5 if beam == "up" else rows - 0.5 - transducer[1])
+            height = depth_mm / (transducer[1] + 0.5 if beam == "up" else rows - 0.5 - transducer[1])
+            pixel_mm = (aspect * height, height)
+        elif pixel_mm is not None and np.size(pixel_mm) == 1 and abs(aspect - 1) > _SQUARE_TOLERANCE:
+            raise InputError(
+                f"The file's pixels are {aspect:.3g} times as wide as high. Give both sizes (--pixel-mm W,H)."
+            )
         sizes = self.pixel_mm if pixel_mm is None else _pair(pixel_mm, "The pixel size", one_for_both=True)
         if sizes is None:
             raise InputError(
-                "The file gives no scale. Give the pixel size (--pixel-mm) or depth (--depth-mm)."
+                f"The file gives no scale{why}. Give the pixel size (--pixel-mm) or depth (--depth-mm)."
             )
-        return Calibration(sizes, transducer, tip, beam)
+        return Calibration(sizes, transducer, tip, beam, (self.pixels.shape[1], rows))
 
 
 def read_ultrasound(path: PathLike, index: int = 0) -> UltrasoundImage:
@@ -110,7 +138,7 @@ def read_ultrasound(path: PathLike, index: int = 0) -> UltrasoundImage:
 
         return read_dicom_ultrasound(path, index)
     check_frame(path, index, 1)
-    return UltrasoundImage(_read_picture(path))
+    return _read_picture(path)
 
 
 def check_frame(path: Path, index: int, count: int) -> None:
@@ -123,7 +151,7 @@ def grey_bytes(pixels: np.ndarray) -> np.ndarray:
     return np.rint(grey.clip(0) * (255 / max(255, grey.max()))).astype(np.uint8)
 
 
-def _read_picture(path: Path) -> np.ndarray:
+def _read_picture(path: Path) -> UltrasoundImage:
     from PIL import Image, ImageOps
 
     with reading(path, "a picture"), Image.open(path, formats=["PNG", "JPEG", "BMP", "TIFF"]) as picture:
@@ -133,7 +161,10 @@ def _read_picture(path: Path) -> np.ndarray:
                 f"{MOST_VOXELS_ALONG_AN_AXIS} a side. Give the ultrasound picture alone."
             )
         upright = ImageOps.exif_transpose(picture)  # as any viewer showed it to whoever clicked
-        return grey_bytes(np.asarray(upright if upright.mode.startswith("I") else upright.convert("L")))
+        pixels = grey_bytes(np.asarray(upright if upright.mode.startswith("I") else upright.convert("L")))
+        densities = filter(None, map(picture.info.get, ("dpi", "aspect", "jfif_density", "resolution")))
+        across, down = next(densities, (1, 1))[:: 1 if upright.size == picture.size else -1]
+        return UltrasoundImage(pixels, aspect=float(down / across) if across > 0 and down > 0 else 1.0)
 
 
 def _pair(given: ArrayLike, what: str, one_for_both: bool = False) -> Pair:

@@ -9,6 +9,7 @@ import numpy as np
 
 from pancreasnav.errors import InputError
 from pancreasnav.eus.frame import Frame
+from pancreasnav.geometry.rigid import transform_points
 from pancreasnav.io.transform import read_transform
 from pancreasnav.io.ultrasound.landmarks import read_numbered_frames
 from pancreasnav.io.ultrasound.picture import Calibration, Pair, read_ultrasound
@@ -17,6 +18,7 @@ from pancreasnav.io.ultrasound.tracking import (
     pixel_size,
     read_image_to_probe,
     read_sequence,
+    read_transducer,
     tracked_pose,
 )
 
@@ -53,16 +55,19 @@ class Session:
 
     def read(self) -> tuple[list[Frame], list[str]]:
         """The frames, and what the user should be told about them."""
-        clicked = [entry for place in range(len(self.landmarks)) for entry in self._read_file(place)]
+        notes: list[str] = []
+        clicked = [entry for place in range(len(self.landmarks)) for entry in self._read_file(place, notes)]
+        if self.transducer is None and (found := self._configured_transducer) and clicked[0][2]:
+            notes.append(f"The PLUS configuration puts the transducer at pixel {found[0]:g}, {found[1]:g}.")
         if not self.sequence and not self.poses:
-            return [frame for frame, _, _ in clicked], []
+            return [frame for frame, _, _ in clicked], notes
         if any(frame.pose is not None for frame, _, _ in clicked):
             raise InputError("The landmarks come with their own poses. Leave out --poses and --sequence.")
         if self.poses and len(self.poses) != len(clicked):
             raise InputError(
                 f"There are {len(self.poses)} poses for {len(clicked)} frames. Give one for each."
             )
-        frames, notes = [], []
+        frames = []
         for place, (frame, number, calibration) in enumerate(clicked):
             if (pose := self._pose(place, number, calibration)) is None:
                 notes.append(f"The sequence's frame {number} was left out: its tracking is invalid.")
@@ -75,7 +80,8 @@ class Session:
         return frames, notes
 
     def stated_depth_mm(self) -> float | None:
-        return read_ultrasound(self.image[0]).depth_mm if self.image else None
+        """The greatest depth that the pictures state."""
+        return max(filter(None, (read_ultrasound(image).depth_mm for image in self.image)), default=None)
 
     @cached_property
     def _image_to_probe(self) -> np.ndarray | None:
@@ -85,29 +91,37 @@ class Session:
     def _sequence(self) -> TrackedSequence | None:
         return read_sequence(self.sequence, self._image_to_probe) if self.sequence else None
 
-    def _read_file(self, place: int) -> list[tuple[Frame, int | None, Calibration | None]]:
+    @cached_property
+    def _configured_transducer(self) -> Pair | None:
+        if self.image_to_probe is None or (origin := read_transducer(self.image_to_probe)) is None:
+            return None
+        pixel = transform_points(self._sequence.image_to_pixel, origin) if self._sequence else origin
+        return float(pixel[0]), float(pixel[1])
+
+    def _read_file(self, place: int, notes: list[str]) -> list[tuple[Frame, int | None, Calibration | None]]:
         given = (self.tip, self.pixel_mm, self.transducer, self.markups_in, self.sequence)
         in_pixels = self.image or any(option is not None for option in given)
         calibration = self._calibration(place) if in_pixels else None
-        frames = read_numbered_frames(self.landmarks[place], calibration, self.markups_in)
+        frames = read_numbered_frames(self.landmarks[place], calibration, self.markups_in, notes)
         if self.frames and list(frames) != [None]:
             raise InputError(f"{self.landmarks[place]} numbers its own frames. Leave out --frames.")
         return [(frame, self.frames[place] if self.frames else n, calibration) for n, frame in frames.items()]
 
     def _calibration(self, place: int) -> Calibration:
+        transducer = self.transducer or self._configured_transducer
         if self._sequence:
             picture = self._sequence.image(self._sequence.valid[0])
         elif self.image:
             picture = read_ultrasound(self.image[place % len(self.image)])
-        elif self.pixel_mm is not None and self.transducer is not None:
-            return Calibration(self.pixel_mm, self.transducer, self.tip or "")
+        elif self.pixel_mm is not None and transducer is not None:
+            return Calibration(self.pixel_mm, transducer, self.tip or "")
         else:
             raise InputError(
                 "Landmarks in pixels need --image, or --pixel-mm with --transducer. "
                 "Landmarks in millimetres need none of the picture's options."
             )
         depth_mm = None if self.pixel_mm or picture.pixel_mm else self.depth_mm
-        return picture.calibration(self.tip or "", self.pixel_mm, depth_mm, self.transducer)
+        return picture.calibration(self.tip or "", self.pixel_mm, depth_mm, transducer)
 
     def _pose(self, place: int, number: int | None, calibration: Calibration | None) -> np.ndarray | None:
         if self._sequence and calibration:

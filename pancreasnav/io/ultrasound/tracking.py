@@ -4,7 +4,8 @@ PLUS's Image frame is in pixels of the picture turned to MF orientation, so its 
 """
 
 import re
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from xml.etree import ElementTree
@@ -23,6 +24,7 @@ from pancreasnav.io.voxels.itk import read_header, read_voxels
 _FIELD = re.compile(r"Seq_Frame(\d+)_(\w+)")
 _SCALE_TOLERANCE = 0.03
 _MOST_SHEAR = 0.05
+_ROUNDING = 0.002
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +32,12 @@ class TrackedSequence:
     """`pixel_to_tracker` has a matrix for each frame, from (column, row, 0), or None where tracking failed.
 
     Where the file tracks a reference sensor on the patient, that sensor stands for the tracker.
+    `image_to_pixel` leads from PLUS's Image frame to the pixels as they are stored.
     """
 
     path: Path
     pixel_to_tracker: tuple[np.ndarray | None, ...]
+    image_to_pixel: np.ndarray = field(default_factory=lambda: np.eye(4))
 
     def __len__(self) -> int:
         return len(self.pixel_to_tracker)
@@ -84,26 +88,60 @@ def read_sequence(path: PathLike, image_to_probe: np.ndarray | None = None) -> T
         to_mf = _to_mf(path, header, *reader.GetSize()[:2])
         chain = _chain(path, {name for each in frames for name in each}, image_to_probe is not None)
         matrices = [_pixel_to_tracker(each, chain, base, image_to_probe) for each in frames]
+        crops = iter(
+            [crop for each in frames if (crop := _transform(each, "ImageToCroppedImage")) is not None]
+        )
     if all(matrix is None for matrix in matrices):
         raise InputError(f"{path} has no frame whose tracking status is OK. Record it again.")
-    return TrackedSequence(path, tuple(None if matrix is None else matrix @ to_mf for matrix in matrices))
+    from_pixels = tuple(None if matrix is None else matrix @ to_mf for matrix in matrices)
+    return TrackedSequence(path, from_pixels, np.linalg.inv(to_mf) @ next(crops, np.eye(4)))
 
 
 def read_image_to_probe(path: PathLike) -> np.ndarray:
-    """From a PLUS device set configuration, an ITK transform file, or 16 numbers."""
+    """The calibration of a tracked probe, as a (4, 4) matrix from the picture to the probe's sensor.
+
+    The file is an ITK transform, 16 numbers, or a PLUS device set configuration, whose transforms may lead
+    from Image to Probe by way of other frames.
+    """
     path = Path(path)
     if suffix_of(path) != ".xml":
         return read_transform(path)
+    if (matrix := _frames_of_image(path).get("Probe")) is None:
+        raise InputError(
+            f'{path} has no Transform with From="Image" To="Probe", nor a chain of them. Give the calibrated '
+            "configuration."
+        )
+    return matrix
+
+
+def read_transducer(path: Path) -> np.ndarray | None:
+    """The transducer (x, y, 0) in PLUS's Image frame, if this is a configuration that places it."""
+    frames = _frames_of_image(path) if suffix_of(path) == ".xml" else {}
+    to_transducer = frames.get("TransducerOriginPixel", frames.get("TransducerOrigin"))
+    if to_transducer is None or not (origin := np.linalg.inv(to_transducer)[:3, 3])[:2].any():
+        return None  # the picture's corner is what PLUS writes if it knows no better
+    return origin
+
+
+def _frames_of_image(path: Path) -> dict[str, np.ndarray]:
+    """The matrix from Image to every frame that a configuration's transforms connect it with."""
+    text, links = read_text(path), defaultdict(list)
     with reading(path, "a PLUS configuration"):
-        transforms = list(ElementTree.fromstring(read_text(path)).iter("Transform"))
-        for ends, inverse in ((("Image", "Probe"), False), (("Probe", "Image"), True)):
-            for transform in transforms:
-                if (transform.get("From"), transform.get("To")) == ends:
-                    matrix = parse_matrix(transform.attrib["Matrix"], path)
-                    return np.linalg.inv(matrix) if inverse else matrix
-    raise InputError(
-        f'{path} has no Transform with From="Image" To="Probe". Give the calibrated configuration.'
-    )
+        for element in ElementTree.fromstring(text).iter("Transform"):
+            if (start := element.get("From")) and (end := element.get("To")) and element.get("Matrix"):
+                links[start].append((end, element.attrib["Matrix"], False))
+                links[end].append((start, element.attrib["Matrix"], True))
+    reached, queue = {"Image": np.eye(4)}, ["Image"]
+    for start in queue:
+        for end, numbers, backwards in links[start]:
+            link = parse_matrix(numbers, f"In {path}, the transform between {start} and {end}")
+            matrix = (np.linalg.inv(link) if backwards else link) @ reached[start]
+            if end not in reached:
+                reached[end] = matrix
+                queue.append(end)
+            elif not np.allclose(matrix, reached[end], rtol=_ROUNDING, atol=_ROUNDING):
+                raise InputError(f"{path} leads from Image to {end} in two ways that disagree. Keep one.")
+    return reached
 
 
 def pixel_size(pixel_to_tracker: np.ndarray) -> Pair | None:

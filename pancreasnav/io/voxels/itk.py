@@ -23,6 +23,13 @@ SUFFIXES = (".nrrd", ".seg.nrrd", ".nhdr", ".seg.nhdr", ".mha", ".mhd")
 _MOST_VOXEL_BYTES = 4 * 2**30
 _UNIT = re.compile(rb'(?im)^(?:space ?units: *"|DistanceUnits *= *)(\w+)')  # which ITK does not apply
 
+_ORIGIN = re.compile(rb"(?m)^(?:space ?origin:|(?:Offset|Origin|Position) *=)")
+_GEOMETRY = re.compile(
+    rb"(?m)^(space ?origin|space ?directions|Offset|Origin|Position|TransformMatrix|Rotation|Orientation"
+    rb"|ElementSpacing)(?:: | *=)(.*)"
+)
+_NUMBER = re.compile(rb"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
+
 
 @dataclass(frozen=True, eq=False)
 class ItkFile:
@@ -83,6 +90,9 @@ def read_voxels(reader: Any, path: Path) -> np.ndarray:
 
 
 def open_itk(path: Path) -> ItkFile:
+    with reading(path, _kind(path)):
+        header = header_of(path)
+    _check_stated_numbers(path, header)
     reader = read_header(path)
     if (axes := reader.GetDimension()) < 3:
         raise InputError(f"{path} is a flat picture. Give a three-dimensional volume.")
@@ -90,11 +100,11 @@ def open_itk(path: Path) -> ItkFile:
     affine = LPS_TO_RAS @ pose(steps[:3, :3], reader.GetOrigin()[:3])
     check_affine(path, affine)
     fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
-    with reading(path, _kind(path)):
-        header = header_of(path)
     if _kind(path) == "NRRD" and "Segmentation_Extent" not in fields:  # Slicer's first format names no space
         _check_patient_space(path, header, fields)
     notes: list[str] = []
+    if not _ORIGIN.search(header):
+        notes.append("The header states no origin, so the first voxel was put at zero, as Slicer puts it.")
     unit = found[1].decode().lower() if (found := _UNIT.search(header)) else "mm"
     return ItkFile(
         path, in_millimetres(Grid(reader.GetSize()[:3], affine), unit, notes), fields, reader, notes
@@ -120,6 +130,15 @@ def write_itk(
     except (RuntimeError, EOFError) as error:
         raise OSError(errno.EIO, "the image was not written in full", path) from error
     seal(path)
+
+
+def _check_stated_numbers(path: Path, header: bytes) -> None:
+    """ITK puts a default in place of a position or an axis that is not a number."""
+    for key, value in _GEOMETRY.findall(header):
+        if not all(map(_NUMBER.fullmatch, re.findall(rb"[^\s(),]+", value.replace(b"none", b"")))):
+            raise InputError(
+                f"{path} has no usable geometry: its {key.decode()} is not a number. Export it again."
+            )
 
 
 def _check_patient_space(path: Path, header: bytes, fields: Mapping[str, str]) -> None:

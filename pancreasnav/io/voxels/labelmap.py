@@ -1,6 +1,7 @@
 """One voxel file as named segments: a label map, a single mask or a Slicer segmentation."""
 
 import re
+from itertools import chain
 from pathlib import Path
 
 from pancreasnav.anatomy import Segment
@@ -10,7 +11,8 @@ from pancreasnav.io.contents import Contents
 from pancreasnav.io.files import stem_of, suffix_of
 from pancreasnav.io.voxels import itk, nifti
 from pancreasnav.io.voxels.labels import LabelTable, label_file_for, read_labels
-from pancreasnav.io.voxels.runs import Runs, runs_of
+from pancreasnav.io.voxels.mitk import has_label_groups, read_label_groups
+from pancreasnav.io.voxels.runs import Runs, runs_of, unnamed_segments
 from pancreasnav.io.voxels.segnrrd import has_segments, read_segments
 
 SUFFIXES = (*nifti.SUFFIXES, *itk.SUFFIXES)
@@ -40,6 +42,8 @@ def read_voxel_file(path: Path, table: LabelTable | None, among_masks: bool = Fa
         file = itk.open_itk(path)
         if has_segments(file):
             return read_segments(file)
+        if has_label_groups(file) and (not table or file.reader.GetNumberOfComponents() > 1):
+            return read_label_groups(file)
         if len(layers := file.layers()) > 1:
             raise InputError(
                 f"{path} has {len(layers)} values a voxel and names no segments. Save it from Slicer as "
@@ -100,11 +104,9 @@ def _table_beside(path: Path, beside: Path | None, runs: Runs, notes: list[str])
 def _named(runs: Runs, table: LabelTable, notes: list[str]) -> list[Segment]:
     present = set(runs.values)
     segments = [Segment(name, runs.mask(values)) for name, values in table.items() if present & set(values)]
-    if unnamed := sorted(present.difference(*table.values())):
-        if not segments:
-            raise UnnamedLabelsError(
-                f"The label names fit none of the values found: {', '.join(map(str, unnamed))}. "
-                "Give this segmentation's own with --labels (labels=)."
-            )
-        notes.append(f"No name was given for the values {', '.join(map(str, unnamed))}; kept as label_N.")
-    return segments + [Segment(f"label_{value}", runs.mask([value])) for value in unnamed]
+    if not segments:
+        raise UnnamedLabelsError(
+            f"The label names fit none of the values found: {', '.join(map(str, runs.values))}. "
+            "Give this segmentation's own with --labels (labels=)."
+        )
+    return segments + unnamed_segments(runs, chain(*table.values()), notes)

@@ -9,8 +9,8 @@ from typing import Any
 
 from pancreasnav.errors import InputError
 from pancreasnav.io.atomic import PathLike
-from pancreasnav.io.files import read_text, reading, stem_of
-from pancreasnav.io.rows import find_column, number, split_rows
+from pancreasnav.io.files import MalformedError, read_text, reading, stem_of
+from pancreasnav.io.rows import check_cell, content_lines, find_column, number, split_rows
 
 Labels = PathLike | Mapping[Any, Any]
 """A label file, or a mapping of value to name or of name to value."""
@@ -18,10 +18,11 @@ Labels = PathLike | Mapping[Any, Any]
 LabelTable = dict[str, tuple[int, ...]]
 """Each name's values. A name that was given to several values, or an nnU-Net region, has several."""
 
+_MAX_LINE_LENGTH = 2000
 _WHOLE_NUMBER = re.compile(r"\s*\d+([.,]0{0,2}|([.,]\d+)?[eE]\+?0\d?)?\s*")
 _ITK_SNAP = re.compile(r'\s*(\d+)(?:\s+[\d.]+){6}\s+"(.*)"\s*')
-_COLOUR_TABLE = re.compile(r"\s*(\d+)\s+([^\s,;].*?)(?:\s+[\d.]+){4}\s*")
-_PLAIN = re.compile(r"\s*(\d+)(?:\s*[:=]\s*| +)([^\t,;\"]+?)\s*")
+_COLOUR_TABLE = re.compile(r"\s*+(\d+)\s++([^\s,;]\S*+(?:\s++\S++)*?)(?:\s++[\d.]++){4}\s*")
+_PLAIN = re.compile(r"\s*+(\d+)(?:\s*+[:=]\s*+| )([^\t,;\"]++)\s*")
 _VALUE_HEADINGS = ("labelvalue", "value", "labelid", "index", "id", "number", "label")
 _NAME_HEADINGS = ("name", "labelname", "structurename", "structure", "organ", "segment", "class", "label")
 
@@ -35,8 +36,8 @@ def read_labels(labels: Labels | None) -> LabelTable | None:
     text = read_text(path)
     with reading(path, "a label table"):
         if text.lstrip().startswith("{"):
-            document = json.loads(text)
-            return _table(list(document.get("labels", document).items()), path)
+            pairs = json.loads(text, object_pairs_hook=tuple)  # a dict would hide a repeated key
+            return _table(list(dict(pairs).get("labels", pairs)), path)
         return _table(_pairs(text.splitlines()), path)
 
 
@@ -50,7 +51,9 @@ def label_file_for(path: Path) -> Path | None:
 
 def _pairs(lines: list[str]) -> list[tuple[Any, Any]]:
     """Lines above the first entry are a title, unless one of them holds the columns' headings."""
-    lines = [line for line in lines if line.strip(' \t,;"') and not line.lstrip(' "').startswith("#")]
+    lines = [re.sub(" +", " ", line).strip(" ") for line in content_lines(lines)]
+    if (longest := max(map(len, lines), default=0)) > _MAX_LINE_LENGTH:
+        raise MalformedError(f"it has a line of {longest:,} characters")
     first = next((index for index, line in enumerate(lines) if _is_entry(line)), 0)
     for pattern in (_ITK_SNAP, _COLOUR_TABLE, _PLAIN):
         matches = [found for line in lines[first:] if (found := pattern.fullmatch(line))]
@@ -68,7 +71,7 @@ def _pairs(lines: list[str]) -> list[tuple[Any, Any]]:
 
 def _is_entry(line: str) -> bool:
     cells = next(iter(split_rows([line])), [])
-    return bool(re.match(r'[\s"]*\d', line)) or (
+    return bool(re.match(r'[\s"]*[\d#]', line)) or (
         any(mark in line for mark in ",;\t") and any(map(_is_value, cells))
     )
 
@@ -77,6 +80,8 @@ def _table(pairs: list[tuple[Any, Any]], source: object) -> LabelTable:
     table: dict[str, list[int]] = defaultdict(list)
     named: dict[int, str] = {}
     for pair in pairs:
+        for cell in pair:
+            check_cell(cell, source)
         values, name = pair if _is_value(pair[0]) else pair[::-1]
         region = isinstance(values, list | tuple)
         if not isinstance(name, str) or not all(map(_is_value, values if region else [values])):

@@ -16,7 +16,7 @@ import numpy as np
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Grid, Image
 from pancreasnav.geometry.rigid import pose
-from pancreasnav.io.files import MOST_TEXT_BYTES, check_affine, check_grid_size, reading
+from pancreasnav.io.files import MOST_TEXT_BYTES, MalformedError, check_affine, check_grid_size, reading
 from pancreasnav.io.provenance import BLANK_SEAL, checksum_mark
 from pancreasnav.io.voxels.runs import SLAB_BYTES, Runs, find_runs
 from pancreasnav.io.voxels.units import in_millimetres
@@ -109,7 +109,7 @@ def open_nifti(path: Path) -> Nifti:
             )
         offset = max(int(header["vox_offset"]), file.tell() + 4)
         if offset > MOST_TEXT_BYTES:
-            raise ValueError("its voxels start too late")
+            raise MalformedError("its voxels start too late")
         names = _label_table(_exactly(file, offset - file.tell()), order)
         notes: list[str] = []
         grid = _grid(path, header, tuple(sizes[:3]), notes)
@@ -173,7 +173,7 @@ def _read_header(file: BufferedIOBase) -> tuple[np.void, str]:
             header = np.frombuffer(start + _exactly(file, size - 4), _HEADERS[size].newbyteorder(order), 1)[0]
             if header["magic"] in (b"n+1", b"n+2"):
                 return header, order
-    raise ValueError("it has no NIfTI header")
+    raise MalformedError("it has no NIfTI header")
 
 
 def _grid(path: Path, header: np.void, shape: tuple[int, ...], notes: list[str]) -> Grid:
@@ -232,7 +232,10 @@ def _label_table(extensions: bytes, order: str) -> dict[int, str]:
         content = extensions[position + 8 : position + size]
         if b"<LabelTable" in content:
             labels = ElementTree.fromstring(content.strip(b"\0 \n")).iter("Label")
-            return {int(label.attrib["Key"]): label.text or "" for label in labels}
+            pairs = {(int(label.attrib["Key"]), label.text or "") for label in labels}
+            if len(dict(pairs)) < len(pairs):
+                raise MalformedError("its label table gives one value two names")
+            return dict(sorted(pairs))
         position += max(size, 16)
     return {}
 

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from pancreasnav.anatomy import Segment
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Grid, Mask
 from pancreasnav.io.files import MOST_STRUCTURES, MOST_VOXELS_IN_BOXES, check_boxes
@@ -85,6 +86,13 @@ def runs_of(values: np.ndarray, affine: np.ndarray, source: object) -> Runs:
     step = max(1, SLAB_BYTES // values[:, :, 0].nbytes)
     slabs = (values[:, :, k : k + step].ravel(order="F") for k in range(0, values.shape[2], step))
     return find_runs(slabs, Grid(values.shape, affine), source)
+
+
+def unnamed_segments(runs: Runs, named: Iterable[int], notes: list[str]) -> list[Segment]:
+    """The values that are not among the named ones, kept as `label_N` with a note."""
+    if unnamed := sorted(set(runs.values).difference(named)):
+        notes.append(f"No name was given for the values {', '.join(map(str, unnamed))}; kept as label_N.")
+    return [Segment(f"label_{value}", runs.mask([value])) for value in unnamed]
 
 
 def _run_starts(slab: np.ndarray, row: int) -> np.ndarray:

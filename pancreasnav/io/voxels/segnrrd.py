@@ -11,19 +11,19 @@ from pancreasnav.anatomy.vocabulary import colour_of
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Grid, Mask
 from pancreasnav.io.contents import Contents
-from pancreasnav.io.files import LPS_TO_RAS, MOST_STRUCTURES, check_grid_size, reading
+from pancreasnav.io.files import LPS_TO_RAS, MOST_STRUCTURES, MalformedError, check_grid_size, reading
 from pancreasnav.io.identifiers import anonymous
-from pancreasnav.io.terminology import terminology_words
+from pancreasnav.io.terminology import term_in_tags
 from pancreasnav.io.voxels.itk import ItkFile, write_itk
 from pancreasnav.io.voxels.runs import Runs, runs_of
 
 _FORMAT = 1
 _REFERENCE = re.compile(r"Reference image geometry\|([^|]+)")
-_TERMINOLOGY = re.compile(r"TerminologyEntry:([^|]*)")
+_SEGMENT = re.compile(r"Segment(\d+)_(?:ID|Name)")
 
 
 def has_segments(file: ItkFile) -> bool:
-    return "Segment0_ID" in file.fields or "Segment0_Name" in file.fields
+    return any(map(_SEGMENT.fullmatch, file.fields))
 
 
 def read_segments(file: ItkFile) -> Contents:
@@ -31,18 +31,26 @@ def read_segments(file: ItkFile) -> Contents:
     with reading(file.path, "a Slicer segmentation"):
         if int(fields.get("PancreasNav_Format", _FORMAT)) > _FORMAT:
             raise InputError(f"{file.path} was written by a newer PancreasNav. Upgrade to read it.")
-        if f"Segment{MOST_STRUCTURES}_ID" in fields:
+        indices = sorted({int(found[1]) for key in fields if (found := _SEGMENT.fullmatch(key))})
+        if len(indices) > MOST_STRUCTURES:
             raise InputError(f"{file.path} has more than {MOST_STRUCTURES} segments. Save only those needed.")
         layers = [runs_of(layer, _affine(file), file.path) for layer in file.layers()]
-        segments = []
-        for index in range(MOST_STRUCTURES):
+        segments, owners = [], dict[tuple[Runs, int], str]()
+        for index in indices:
             key = f"Segment{index}_"
-            if (name := fields.get(key + "Name") or fields.get(key + "ID")) is None:
-                break
+            name = (fields.get(key + "Name") or fields.get(key + "ID", "")).encode(errors="replace").decode()
             runs, values = _voxels_of(file, index, layers)
-            entry = _TERMINOLOGY.search(fields.get(key + "Tags", ""))
-            name = name.encode(errors="replace").decode()
-            segments.append(Segment(name, runs.mask(values), terminology_words(entry[1]) if entry else None))
+            for value in set(values).intersection(runs.values):
+                if (runs, value) in owners:
+                    raise InputError(
+                        f"In {file.path}, {owners[runs, value]} and {name} have the same layer and label "
+                        "value, so their voxels cannot be told apart. Export it again."
+                    )
+                owners[runs, value] = name
+            segments.append(Segment(name, runs.mask(values), term_in_tags(fields.get(key + "Tags", ""))))
+        if unowned := {value for runs in layers for value in runs.values if (runs, value) not in owners}:
+            listed = ", ".join(map(str, sorted(unowned)))
+            file.notes.append(f"No segment has the values {listed}, so they were left out, as in Slicer.")
         return Contents(
             segments,
             _scan_grid(file, layers[0].grid),
@@ -96,7 +104,7 @@ def _voxels_of(file: ItkFile, index: int, layers: list[Runs]) -> tuple[Runs, lis
     layer, value = (file.fields.get(f"Segment{index}_{key}") for key in ("Layer", "LabelValue"))
     runs = layers[int(layer or (0 if value and len(layers) == 1 else index))]
     if not value and len(runs.values) > 1:
-        raise ValueError(f"segment {index} has no label value, and its layer has several")
+        raise MalformedError(f"segment {index} has no label value, and its layer has several")
     return runs, [int(value)] if value else runs.values
 
 

@@ -1,12 +1,15 @@
 """The process that does a `Job`'s work. It ends, with its workers, when its standard input closes."""
 
+import faulthandler
 import inspect
 import json
 import multiprocessing
 import os
 import pickle
+import re
 import threading
 import traceback
+from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -24,14 +27,33 @@ def main(folder: str) -> None:
     leash = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     threading.Thread(target=_exit_when_closed, args=(leash,), daemon=True).start()
+    faulthandler.enable()
     _tell(pid=os.getpid())
     try:
         outcome = "result", _run(pickle.loads(Path(folder, TASK_FILE).read_bytes()))
     except InputError as error:
         outcome = "refusal", str(error)
+    except MemoryError:
+        outcome = "refusal", "There is not enough memory. Free some, or crop the input."
+    except BrokenExecutor:
+        outcome = "refusal", "A worker process crashed or was killed, perhaps for lack of memory."
     except Exception:
         outcome = "fault", traceback.format_exc()
     Path(folder, OUTCOME_FILE).write_bytes(pickle.dumps(outcome, pickle.HIGHEST_PROTOCOL))
+
+
+def cause_of_stop(exit_code: int, errors: str) -> str:
+    """Why a child left no outcome, as far as its exit code and its standard error show."""
+    if crash := re.search(r"(?:Fatal Python error|Windows fatal exception): (.*)", errors):
+        return f"It crashed ({crash[1].strip()}). Please report this, with Slicer's error log."
+    if "Traceback (most recent call last)" in errors and (
+        raised := re.findall(r"(?m)^[\w.]+Error\b.*", errors)
+    ):
+        return f"It failed with {raised[-1].strip()[:200]}. Slicer's error log has the details."
+    return (
+        f"It ended with exit code {exit_code} and gave no cause. If the system ended it for lack of memory, "
+        "free some and retry."
+    )
 
 
 def _run(task: Any) -> Any:

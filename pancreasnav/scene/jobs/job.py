@@ -19,7 +19,7 @@ from slicer.i18n import tr as _
 
 from pancreasnav.errors import InputError
 from pancreasnav.parallel import Progress
-from pancreasnav.scene.jobs.child import MARK, OUTCOME_FILE, TASK_FILE, main
+from pancreasnav.scene.jobs.child import MARK, OUTCOME_FILE, TASK_FILE, cause_of_stop, main
 
 _PATIENCE_MS = 300
 _BOOTSTRAP = f"import sys; sys.path[:0] = sys.argv[2:]; from {main.__module__} import main; main(sys.argv[1])"
@@ -114,10 +114,10 @@ class Job:
     def _result(self) -> Any:
         outcome = Path(self._folder.name, OUTCOME_FILE)
         if self._process.exitCode() != 0 or not outcome.exists():
-            logging.warning(self._process.readAllStandardError().data().decode(errors="replace"))
-            raise InputError(
-                _("The computation stopped before it finished. Free some memory and disk space, and retry.")
-            )
+            errors = self._process.readAllStandardError().data().decode(errors="replace")
+            logging.warning(errors)
+            cause = cause_of_stop(self._process.exitCode(), errors)
+            raise InputError(_("The computation stopped before it finished.") + " " + cause)
         kind, value = pickle.loads(outcome.read_bytes())
         if kind == "result":
             return value

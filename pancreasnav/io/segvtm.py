@@ -1,0 +1,68 @@
+"""Slicer's `.seg.vtm`: a list of `.vtp` files in RAS, each with a segment's surface or planar contours."""
+
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+from vtkmodules.util.numpy_support import vtk_to_numpy
+
+from pancreasnav.anatomy import Segment
+from pancreasnav.errors import InputError
+from pancreasnav.geometry import Mask
+from pancreasnav.io.contents import Contents
+from pancreasnav.io.dicom.rois import Roi
+from pancreasnav.io.dicom.rtstruct import fill_rois
+from pancreasnav.io.files import LPS_TO_RAS, MOST_STRUCTURES, MalformedError, read_text, reading
+from pancreasnav.io.mesh import read_polydata, stated_text, surface_of
+from pancreasnav.io.terminology import term_in_tags
+
+
+def read_segment_blocks(path: Path) -> Contents:
+    contents, rois, terms = Contents([]), [], {}
+    for file in block_files(path):
+        polydata = read_polydata(file)
+        if not (name := stated_text(polydata, "Segment_Name") or stated_text(polydata, "Segment_ID")):
+            raise InputError(f"{file} names no segment, so {path} is not Slicer's. Give a folder of meshes.")
+        terms[name] = term_in_tags(stated_text(polydata, "Segment_Tags") or "")
+        to_ras = LPS_TO_RAS if stated_text(polydata, "SPACE") == "LPS" else np.eye(4)
+        if polydata.GetNumberOfPolys() or polydata.GetNumberOfStrips():
+            contents.segments.append(Segment(name, surface_of(polydata, file).transformed(to_ras)))
+        elif polygons := _polygons(polydata, file):
+            rois.append(Roi(name, [points * to_ras.diagonal()[:3] for points in polygons]))
+        else:
+            contents.segments.append(Segment(name, Mask(np.zeros((0, 0, 0), bool), np.eye(4))))
+    if rois:
+        contents.segments += fill_rois(rois, None, path, contents.notes, "The file has no voxels")[0]
+    contents.segments = [Segment(each.name, each.shape, terms[each.name]) for each in contents.segments]
+    return contents
+
+
+def block_files(path: Path) -> list[Path]:
+    """The `.vtp` files that a `.vtm` file lists."""
+    text = read_text(path)
+    with reading(path, "a Slicer segmentation"):
+        blocks = ElementTree.fromstring(text).iter("DataSet")
+        names = [Path(name.replace("\\", "/")) for block in blocks if (name := block.get("file"))]
+        if not names or any(
+            name.is_absolute() or ".." in name.parts or name.suffix != ".vtp" for name in names
+        ):
+            raise MalformedError("it does not list .vtp files in a folder beside it")
+    if len(names) > MOST_STRUCTURES:
+        raise InputError(f"{path} has more than {MOST_STRUCTURES} segments. Save only those needed.")
+    if missing := [name for name in names if not (path.parent / name).is_file()]:
+        raise InputError(
+            f"{path} keeps a segment in {missing[0]}, which is missing. Copy that folder with it."
+        )
+    return [path.parent / name for name in names]
+
+
+def _polygons(polydata: Any, file: Path) -> list[np.ndarray]:
+    if not polydata.GetNumberOfLines():
+        return []
+    with reading(file, "planar contours"):
+        points, lines = vtk_to_numpy(polydata.GetPoints().GetData()).astype(float), polydata.GetLines()
+        loops = np.split(
+            vtk_to_numpy(lines.GetConnectivityArray()), vtk_to_numpy(lines.GetOffsetsArray())[1:-1]
+        )
+        return [points[loop] for loop in loops if len(loop) > 2]
