@@ -7,11 +7,14 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from pancreasnav.anatomy.vocabulary import Kind
+from pancreasnav.errors import InputError
 from pancreasnav.geometry.meshing import slice_depth
+from pancreasnav.geometry.surface import Surface
 from pancreasnav.geometry.voxels import Mask
 
 _WIDEST_GAP_BETWEEN_SINGLE_SLICES_MM = 60.0
 _WIDEST_GAP_IN_AN_ORGAN_MM, _WIDEST_GAP_MM = 30.0, 8.0
+_MIN_SIZE_MM, _MAX_WIDTH_MM = 0.005, 2500.0
 _ORGAN_ISLAND_SHARE = 0.05
 _LARGE_PIECE_SHARE = 0.1
 _SPECK_MM3, _SPECK_SHARE, _SPECK_DISTANCE_MM = 40.0, 0.02, 10.0
@@ -26,7 +29,20 @@ class Cleaned:
     notes: tuple[str, ...]
 
 
+def check_possible_size(shape: Mask | Surface) -> None:
+    """Refuse a size that no scan has, and that no work could be done at, even if the geometry is trusted."""
+    width = np.ptp(shape.grid.corners if isinstance(shape, Mask) else shape.vertices, axis=0).max()
+    finest = shape.grid.spacing.min() if isinstance(shape, Mask) else width
+    if not (finest >= _MIN_SIZE_MM and width <= _MAX_WIDTH_MM):
+        size = f"is {width:.3g} mm wide" if finest >= _MIN_SIZE_MM else f"has detail of {finest:.3g} mm"
+        raise InputError(
+            f"A structure {size}, and the limits are {_MIN_SIZE_MM:g} and {_MAX_WIDTH_MM:g} mm. Check the "
+            "header's units, and the factor of --scale (scale=)."
+        )
+
+
 def clean(mask: Mask, kind: Kind) -> Cleaned:
+    check_possible_size(mask)
     notes: list[str] = []
     whole, axis, skipped = _bridge(mask, _WIDEST_GAP_IN_AN_ORGAN_MM if kind == "organ" else _WIDEST_GAP_MM)
     if skipped.any():

@@ -6,10 +6,13 @@ from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pancreasnav.cli.values import numbers
 from pancreasnav.parallel import Progress, cluster_workers, local_workers, no_progress
+
+if TYPE_CHECKING:
+    import numpy as np
 
 
 class Outcome(NamedTuple):
@@ -50,6 +53,26 @@ def reading_options(options: argparse.Namespace) -> dict[str, Any]:
         "flip": options.flip,
         "trust_geometry": options.trust_geometry,
     }
+
+
+def correction(options: argparse.Namespace) -> "np.ndarray":
+    """The (4, 4) matrix of --scale and --flip, from the file's coordinates to the anatomy's."""
+    from pancreasnav.anatomy import Corrections
+
+    return Corrections(scale=options.scale, flip=options.flip).matrix
+
+
+def corrected_place(place: Any, options: argparse.Namespace) -> Any:
+    """A name as it is; a point R, A, S or a ball R, A, S, radius on the user's image, in the anatomy."""
+    if isinstance(place, str):
+        return place
+    factors = correction(options).diagonal()[:3]
+    return (*(factors * place[:3]).tolist(), *(radius * abs(factors).max().item() for radius in place[3:]))
+
+
+def correction_notes(options: argparse.Namespace) -> list[str]:
+    note = "The correction was undone in the results, so they lie on the file's own coordinates."
+    return [note] if options.flip or options.scale != 1 else []
 
 
 def add_worker_arguments(parser: argparse.ArgumentParser, cluster: bool = False) -> None:

@@ -9,6 +9,9 @@ from pancreasnav.cli.common import (
     Outcome,
     add_reading_arguments,
     add_worker_arguments,
+    corrected_place,
+    correction,
+    correction_notes,
     reading_options,
     terminal_progress,
     workers,
@@ -31,23 +34,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> Outcome:
+    import numpy as np
+
     import pancreasnav as pn
     from pancreasnav.io.plan import plan_summary, replacing_plan, write_plan
     from pancreasnav.report.plan import plan_page
 
     settings = planning_settings(options, options.preset)
+    target, to_file = corrected_place(options.target, options), np.linalg.inv(correction(options))
     inputs = [options.segmentation, options.labels]
     with replacing_plan(options.out, inputs, names=["plan.html"], overwrite=options.overwrite) as staging:
         anatomy = pn.read_anatomy(options.segmentation, **reading_options(options))
         with workers(options) as executor, terminal_progress() as progress:
             plan = pn.eus.plan(
-                anatomy, options.target, options.seed, settings=settings, executor=executor, progress=progress
+                anatomy, target, options.seed, settings=settings, executor=executor, progress=progress
             )
-        write_plan(plan, staging)
+        write_plan(plan, staging, to_file=to_file)
         plan_page(plan, anatomy).save(staging / "plan.html")
     report = options.out / "plan.html"
     return Outcome(
-        "\n".join([_text(plan), *anatomy.notes, f"Report: {report}"]), plan_summary(plan) | {"report": report}
+        "\n".join([_text(plan), *anatomy.notes, *correction_notes(options), f"Report: {report}"]),
+        plan_summary(plan, to_file) | {"report": report},
     )
 
 

@@ -4,6 +4,7 @@ import argparse
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from pancreasnav.cli.common import corrected_place
 from pancreasnav.cli.values import name_or_ball, name_or_point
 
 if TYPE_CHECKING:
@@ -66,9 +67,10 @@ def planning_settings(options: argparse.Namespace, preset: str) -> "PlanSettings
 
     names = ("stations", "structures", "avoid", "views", "pairs", *(setting for _, setting, *_ in _NUMBERS))
     probe = replace(PRESETS[preset].probe, **given(angle_degrees=options.angle, depth_mm=options.depth))
-    return replace(
+    settings = replace(
         PRESETS[preset], probe=probe, **given(**{name: getattr(options, name, None) for name in names})
     )
+    return replace(settings, avoid=tuple(corrected_place(place, options) for place in settings.avoid))
 
 
 def _names(text: str) -> tuple[str, ...]:

@@ -6,12 +6,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pancreasnav.cli.columns import columns
-from pancreasnav.cli.common import Outcome, add_reading_arguments, reading_options
+from pancreasnav.cli.common import (
+    Outcome,
+    add_reading_arguments,
+    corrected_place,
+    correction,
+    correction_notes,
+    reading_options,
+)
 from pancreasnav.cli.values import name_or_point, numbers
 from pancreasnav.errors import InputError
 from pancreasnav.io.atomic import replacing_file
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from pancreasnav.anatomy import Anatomy
     from pancreasnav.eus import Fit
 
@@ -46,6 +55,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME|R,A,S|FILE",
         help="a structure, a point in mm, or a markups file with one point",
     )
+    parser.add_argument(
+        "--tip",
+        choices=("left", "right"),
+        help="the picture's side towards the scope's tip; in millimetres, right if +x runs towards it",
+    )
     parser.add_argument("--station", choices=("stomach", "duodenum"), help="where the probe is, if known")
     parser.add_argument(
         "--method", choices=("posterior", "icp"), default="posterior", help="icp is the paper's"
@@ -67,6 +81,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> Outcome:
+    import numpy as np
+
     from pancreasnav import eus
     from pancreasnav.io import transform
     from pancreasnav.io.segmentation import read_anatomy
@@ -92,25 +108,26 @@ def run(options: argparse.Namespace) -> Outcome:
     ]
     with replacing_file(options.out, inputs, overwrite=options.overwrite) as staged:
         frames, notes = session.read()
-        reference = transform.read_transform(options.reference) if options.reference else None
+        to_anatomy = correction(options)
+        reference = _reference(options.reference, to_anatomy) if options.reference else None
         anatomy = read_anatomy(options.segmentation, **reading_options(options))
+        target = _target(options.target, anatomy.transformed(np.linalg.inv(to_anatomy)), notes)
         fit = eus.register(
             anatomy,
             frames,
-            _target(options.target, anatomy, notes),
+            corrected_place(target, options),
             options.seed,
             method=options.method,
             station=options.station,
             settings=settings,
             reference=reference,
-        )
+        ).transformed(np.linalg.inv(to_anatomy))
         transform.write_transform(fit.pose, staged)
-    notes += [*anatomy.notes, *fit.notes]
+    notes += [*anatomy.notes, *fit.notes, *correction_notes(options)]
     return Outcome(_text(fit, notes, options), {**asdict(fit), "notes": notes, "coordinate_system": "RAS"})
 
 
 def _add_picture_arguments(group: Any) -> None:
-    group.add_argument("--tip", choices=("left", "right"), help="the picture's side towards the scope's tip")
     group.add_argument(
         "--image", type=Path, nargs="+", default=[], help="DICOM, PNG or JPEG: one, or one a landmark file"
     )
@@ -128,6 +145,18 @@ def _add_tracking_arguments(group: Any) -> None:
     group.add_argument(
         "--image-to-probe", type=Path, metavar="FILE", help="a PLUS configuration or a transform"
     )
+
+
+def _reference(path: Path, to_anatomy: "np.ndarray") -> "np.ndarray":
+    """Only an image's two axes say where it lies, so after a correction its normal is made anew."""
+    import numpy as np
+
+    from pancreasnav.io.transform import read_transform
+
+    pose = to_anatomy @ read_transform(path)
+    if not np.array_equal(to_anatomy, np.eye(4)):
+        pose[:3, 2] = np.cross(pose[:3, 0], pose[:3, 1])
+    return pose
 
 
 def _target(given: str | tuple[float, ...], anatomy: "Anatomy", notes: list[str]) -> Any:

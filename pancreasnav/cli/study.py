@@ -8,6 +8,7 @@ from pancreasnav.cli.common import (
     Outcome,
     add_reading_arguments,
     add_worker_arguments,
+    corrected_place,
     reading_options,
     terminal_progress,
     workers,
@@ -50,7 +51,7 @@ def run(options: argparse.Namespace) -> Outcome:
             with workers(options) as executor, terminal_progress() as progress:
                 study = pn.eus.study(
                     cases,
-                    options.target,
+                    corrected_place(options.target, options),
                     options.seed,
                     settings=settings,
                     executor=executor,

@@ -1,8 +1,10 @@
 """The result of a registration."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+
+from pancreasnav.geometry.rigid import transform_points
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,3 +67,22 @@ class Fit:
     method: str
     notes: tuple[str, ...]
     true_error: TrueError | None = None
+
+    def transformed(self, matrix: np.ndarray) -> "Fit":
+        """The same fit in other coordinates of the patient.
+
+        Parameters
+        ----------
+        matrix : (4, 4) array
+            From the anatomy's coordinates to the others, such as the inverse of `Corrections.matrix`.
+            If it scales or mirrors, so do the poses. Errors stay in the anatomy's millimetres.
+        """
+        return replace(
+            self,
+            pose=matrix @ self.pose,
+            rivals=tuple(replace(rival, pose=matrix @ rival.pose) for rival in self.rivals),
+            landmarks=tuple(
+                replace(each, position=transform_points(matrix, each.position)) for each in self.landmarks
+            ),
+            frame_poses=tuple(None if pose is None else matrix @ pose for pose in self.frame_poses),
+        )

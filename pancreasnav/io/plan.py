@@ -7,7 +7,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pancreasnav.eus import Accuracy, Pair, Plan, Status, View
+from pancreasnav.geometry.rigid import transform_points
 from pancreasnav.io.atomic import Inputs, PathLike, remove_stale, replacing_in
 from pancreasnav.io.mesh import write_mesh
 from pancreasnav.io.tables import write_json
@@ -18,22 +21,34 @@ _VERSION = 1
 _VIEW_FILE = re.compile(r"view_\d+\.(tfm|csv)|pair_\d+(\.csv|[ab]\.tfm)")
 
 
-def write_plan(plan: Plan, folder: PathLike, *, overwrite: bool = False) -> None:
+def write_plan(
+    plan: Plan, folder: PathLike, *, to_file: np.ndarray | None = None, overwrite: bool = False
+) -> None:
     """Write plan.json, map.vtp, and a transform and landmarks for every view and pair.
 
-    `overwrite` allows replacing files of those names that PancreasNav did not write.
+    Parameters
+    ----------
+    plan
+        The plan, in the coordinates of its anatomy.
+    folder
+        Where the files go.
+    to_file : (4, 4) array, optional
+        From the anatomy's coordinates to those written, such as the inverse of `Corrections.matrix`.
+    overwrite
+        Whether to replace files of those names that PancreasNav did not write.
     """
+    to_file = np.eye(4) if to_file is None else to_file
     with replacing_plan(folder, overwrite=overwrite) as staging:
-        write_json(staging / "plan.json", plan_summary(plan))
+        write_json(staging / "plan.json", plan_summary(plan, to_file))
         scalars = {"p90_mm": plan.map.p90_mm, "status": plan.map.status}
-        write_mesh(plan.map.surface, staging / "map.vtp", scalars=scalars)
+        write_mesh(plan.map.surface.transformed(to_file), staging / "map.vtp", scalars=scalars)
         for number, view in enumerate(plan.views, start=1):
-            write_transform(view.pose, staging / f"view_{number}.tfm")
+            write_transform(to_file @ view.pose, staging / f"view_{number}.tfm")
             write_frames([view.landmarks], staging / f"view_{number}.csv")
         for number, pair in enumerate(plan.pairs, start=1):
             write_frames(pair.frames, staging / f"pair_{number}.csv")
             for letter, view in zip("ab", pair.views, strict=True):
-                write_transform(view.pose, staging / f"pair_{number}{letter}.tfm")
+                write_transform(to_file @ view.pose, staging / f"pair_{number}{letter}.tfm")
 
 
 @contextmanager
@@ -52,18 +67,21 @@ def replacing_plan(
     remove_stale(extra, inputs)
 
 
-def plan_summary(plan: Plan) -> dict[str, Any]:
-    chart = plan.map
+def plan_summary(plan: Plan, to_file: np.ndarray | None = None) -> dict[str, Any]:
+    """What plan.json holds. `to_file` is as for `write_plan`."""
+    chart, to_file = plan.map, np.eye(4) if to_file is None else to_file
     return {
         "format": "pancreasnav plan",
         "version": _VERSION,
         "coordinate_system": "RAS",
         "units": "mm",
         "target": plan.target,
-        "target_centre": plan.target_centre,
+        "target_centre": transform_points(to_file, np.asarray(plan.target_centre)),
         "seed": plan.seed,
-        "views": [_view(view) for view in plan.views],
-        "pairs": [{**_errors(pair), "views": list(map(_view, pair.views))} for pair in plan.pairs],
+        "views": [_view(view, to_file) for view in plan.views],
+        "pairs": [
+            {**_errors(pair), "views": [_view(view, to_file) for view in pair.views]} for pair in plan.pairs
+        ],
         "harder_day": dict(zip(("view_1", "pair_1"), map(_accuracy, plan.stressed), strict=False)),
         "map": {
             "measure": chart.measure,
@@ -78,13 +96,13 @@ def plan_summary(plan: Plan) -> dict[str, Any]:
     }
 
 
-def _view(view: View) -> dict[str, Any]:
+def _view(view: View, to_file: np.ndarray) -> dict[str, Any]:
     return {
         **_errors(view),
         "station": view.station,
         "place": view.place,
         "directions": view.directions,
-        "pose": view.pose,
+        "pose": to_file @ view.pose,
         "landmarks": [
             {"structure": name, "x": x, "y": y}
             for name, (x, y) in zip(view.landmarks.structures, view.landmarks.points, strict=True)

@@ -1,7 +1,7 @@
 """A whole plan as text and back, so that a saved Slicer scene can hold one without pickle."""
 
 import json
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,7 @@ def plan_from_json(text: str) -> Plan:
         if stored["version"] == 1:
             _upgrade(stored["plan"]["fields"])
         plan = _decoded(stored["plan"]) if stored["version"] <= _VERSION else None
-    except (ValueError, TypeError, KeyError) as error:
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
         raise InputError("The saved plan is damaged. Plan again.") from error
     if not isinstance(plan, Plan):
         raise InputError("The plan was saved by a newer PancreasNav. Update it, or plan again.")
@@ -70,4 +70,14 @@ def _decoded(value: Any) -> Any:
         return value
     if "array" in value:
         return np.array(value["values"], _ARRAY_TYPES[value["array"]]).reshape(value["shape"])
-    return _CLASSES[value["class"]](**{name: _decoded(item) for name, item in value["fields"].items()})
+    given = {name: _decoded(item) for name, item in value["fields"].items()}
+    if value["class"] == "PlanSettings":  # earlier versions let the two differ, and went by the probe
+        stored, probe = given["registration"], given["probe"]
+        if (stored.sector_degrees, stored.depth_mm) != (
+            RegistrationSettings.sector_degrees,
+            RegistrationSettings.depth_mm,
+        ):
+            given["registration"] = replace(
+                stored, sector_degrees=probe.angle_degrees, depth_mm=probe.depth_mm
+            )
+    return _CLASSES[value["class"]](**given)

@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from pancreasnav import __version__
 
@@ -50,6 +52,9 @@ class Page:
         self._add("table", columns=columns, rows=cells)
 
     def figure(self, figure: Figure, caption: str) -> None:
+        for text in figure.findobj(Text):  # a structure's name is no formula, though a log axis's labels are
+            if re.search(r"(?<!\\)\$", text.get_text()) and r"\mathdefault" not in text.get_text():
+                text.set_parse_math(False)
         png = io.BytesIO()
         figure.savefig(png, format="png", dpi=130)
         width = round(figure.get_figwidth() * _CSS_PIXELS_AN_INCH)

@@ -94,7 +94,7 @@ def _beta_figure(result: Validation) -> Figure:
 def _subsets_figure(table: Table) -> Figure:
     figure = new_figure(height=0.8 + 0.2 * len(table.rows))
     axes = figure.subplots()
-    labels = [str(row[0]).replace("$", r"\$") for row in table.rows]
+    labels = [str(row[0]) for row in table.rows]
     axes.bar_label(
         axes.barh(labels, np.array([row[1] for row in table.rows])), fmt="%.1f", fontsize=8, padding=2
     )

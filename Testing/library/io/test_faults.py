@@ -247,3 +247,29 @@ def test_a_closed_pipe_ends_a_command_quietly(tmp_path):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1000])
+def test_an_impossible_scale_is_refused_even_if_trusted(tmp_path, capsys, scale):
+    path = save_nifti(tmp_path / "gtv.nii", ellipsoid(GRID))
+    assert main(["inspect", str(path), "--scale", str(scale), "--trust-geometry"]) == 2
+    assert "--scale" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("suffix", [".nii", ".nrrd", ".mha"])
+@pytest.mark.parametrize("kind", [">i2", ">f4", "f2", "bool", np.longdouble])
+def test_an_image_of_any_real_type_is_written(tmp_path, suffix, kind):
+    values = label_map().astype(kind)
+    pn.io.write_image(pn.geometry.Image(values, GRID.affine), tmp_path / f"a{suffix}")
+    assert np.array_equal(pn.io.read_image(tmp_path / f"a{suffix}").values, values)
+
+
+def test_too_many_landmarks_are_refused_before_any_is_parsed(tmp_path):
+    (tmp_path / "a.csv").write_text("structure,x,y\naorta,not a number,1\n" + "aorta,1,2\n" * 20_000)
+    with pytest.raises(pn.InputError, match="the limit is 10,000"):
+        pn.io.read_frames(tmp_path / "a.csv")
+
+
+def test_a_label_s_line_may_be_padded_without_end(tmp_path):
+    (tmp_path / "a.txt").write_text(f"1 liver{' ' * 1_000_000}\n2{' ' * 1_000_000}spleen")
+    assert pn.io.read_labels(tmp_path / "a.txt") == {"liver": (1,), "spleen": (2,)}

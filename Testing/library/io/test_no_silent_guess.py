@@ -268,11 +268,11 @@ def test_markups_follow_each_point_s_status_and_tick(tmp_path):
     def read(*points):
         listed = [{"label": f"p{n}", "position": [1, -9, 0], **point} for n, point in enumerate(points)]
         (tmp_path / "a.mrk.json").write_text(json.dumps({"markups": [{"controlPoints": listed}]}))
-        return Session([tmp_path / "a.mrk.json"]).read()
+        return Session([tmp_path / "a.mrk.json"], tip="right").read()
 
     (frame,), notes = read({"positionStatus": "Defined"}, {"positionStatus": "missing"}, {"selected": False})
     assert frame.structures == ("p0",)
-    assert notes == ["Not placed, so left out: p1.", "Not selected, so left out: p2."]
+    assert notes[:2] == ["Not placed, so left out: p1.", "Not selected, so left out: p2."]
     with pytest.raises(pn.InputError, match="unknown status"):
         read({"positionStatus": "placed"})
 

@@ -292,3 +292,44 @@ def test_a_word_processor_s_minus_is_read_and_other_units_are_refused(tmp_path):
     path.write_text("structure,x,y,unit\naorta,-1.5,3,cm\n")
     with pytest.raises(pn.InputError, match="in cm"):
         pn.io.read_frames(path)
+
+
+def test_a_table_in_millimetres_needs_the_side_of_the_tip(clicked, capsys):
+    folder, frames = clicked
+    poses = {}
+    for tip, sign in (("right", 1), ("left", -1)):
+        rows = [
+            f"{name},{sign * x:.3f},{y:.3f},{number},{numbers(frame.pose @ np.diag([sign, 1, sign, 1]))}"
+            for number, frame in enumerate(frames)
+            for name, (x, y) in zip(frame.structures, frame.points, strict=True)
+        ]
+        (folder / "typed.csv").write_text("\n".join(["structure,x,y,frame,pose", *rows]))
+        assert register(folder, folder / "typed.csv") == 2
+        assert "--tip left" in capsys.readouterr().err
+        assert register(folder, folder / "typed.csv", "--tip", tip, "--json") == 0
+        fit = json.loads(capsys.readouterr().out)
+        assert fit["true_error"]["target_mm"] < fit["p90_mm"]
+        poses[tip] = np.array(fit["pose"])
+    assert pn.eus.plane_tre(poses["left"], poses["right"]) < 0.5
+
+
+@pytest.mark.parametrize(
+    ("wrong", "options"), [((-1, 1, 1), ["--flip", "lr"]), ((0.1,) * 3, ["--scale", "10"])]
+)
+def test_a_corrected_header_leaves_the_result_on_the_user_s_image(clicked, tmp_path, capsys, wrong, options):
+    folder, frames = clicked
+    header, anatomy = np.diag([*wrong, 1]), pn.read_anatomy(folder / "ct.seg.nrrd")
+    pn.io.write_anatomy(anatomy.transformed(header), tmp_path / "ct.seg.nrrd")
+    pn.io.write_transform(header @ pn.io.read_transform(folder / "truth.tfm"), tmp_path / "truth.tfm")
+    pn.io.write_frames(frames, tmp_path / "both.csv")
+    fits = []
+    for place, given, scale in ((folder, [], 1), (tmp_path, options, wrong)):
+        target = ",".join(map(str, anatomy["ampulla"].centroid * scale))
+        assert register(place, tmp_path / "both.csv", "--target", target, "--json", *given) == 0
+        fits.append(json.loads(capsys.readouterr().out))
+    in_patient = np.linalg.inv(header) @ pn.io.read_transform(tmp_path / "fit.tfm")
+    assert pn.eus.plane_tre(in_patient, np.array(fits[0]["pose"])) < 1
+    assert fits[1]["true_error"] == pytest.approx(fits[0]["true_error"], abs=1)
+    assert np.divide(fits[1]["landmarks"][0]["position"], wrong) == pytest.approx(
+        fits[0]["landmarks"][0]["position"], abs=1
+    )

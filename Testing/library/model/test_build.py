@@ -189,3 +189,8 @@ def test_a_bad_destination_is_refused_before_the_work(copied, out, capsys):
     assert main(["build", str(copied), "--out", str(copied.parent / out)]) == 2
     assert capsys.readouterr().err.count("\n") == 1
     assert set(copied.parent.rglob("*")) == before
+
+
+def test_a_preset_may_be_given_by_its_name(cohort_folder):
+    with pytest.raises(pn.InputError, match="no preset 'fast'"):
+        pn.motion.build(pn.read_cohort(cohort_folder), "fast")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.spatial import KDTree
 
 import pancreasnav as pn
 from pancreasnav.cli.main import main
@@ -123,3 +124,27 @@ def test_a_plan_from_a_scene_of_version_1_opens(phantom):
 def test_damaged_or_newer_text_is_refused(text, message):
     with pytest.raises(pn.InputError, match=message):
         plan_from_json(text)
+
+
+def test_a_plan_of_a_mirrored_file_lies_on_that_file(phantom, tmp_path, capsys):
+    mirrored = phantom.transformed(np.diag([-1.0, 1, 1, 1]))
+    pn.io.write_anatomy(mirrored, tmp_path / "in.seg.nrrd")
+    point = ",".join(map(str, mirrored["gtv"].centroid))
+    command = ["plan", str(tmp_path / "in.seg.nrrd"), "--out", str(tmp_path / "out"), "--target", point]
+    assert main([*command, "--flip", "lr", "--json", *TINY]) == 0
+    printed = json.loads(capsys.readouterr().out)
+    assert printed["target_centre"] == pytest.approx(mirrored["gtv"].centroid)
+    walls = KDTree(np.vstack([mirrored[name].surface.vertices for name in ("stomach", "duodenum")]))
+    pose = pn.io.read_transform(tmp_path / "out" / "view_1.tfm")
+    assert pose == pytest.approx(np.array(printed["views"][0]["pose"]))
+    assert walls.query(pose[:3, 3])[0] < 3
+    assert walls.query(pn.io.read_mesh(tmp_path / "out" / "map.vtp").vertices)[0].mean() < 3
+
+
+def test_a_registration_s_sector_is_the_probe_s_too():
+    deep = pn.eus.RegistrationSettings(sector_degrees=180.0, depth_mm=80.0)
+    settings = pn.eus.PlanSettings(registration=deep)
+    assert (settings.probe.angle_degrees, settings.probe.depth_mm) == (180, 80)
+    assert settings.registration_for_probe == deep
+    with pytest.raises(pn.InputError, match="probe's depth_mm is 60"):
+        pn.eus.PlanSettings(probe=pn.eus.Probe(depth_mm=60.0), registration=deep)

@@ -9,7 +9,7 @@ import pytest
 import pancreasnav as pn
 from pancreasnav.io.atomic import replacing_file, replacing_in
 from pancreasnav.io.tables import to_json, write_csv
-from pancreasnav.report.page import Page
+from pancreasnav.report.page import Page, new_figure
 
 
 def test_a_failure_keeps_the_earlier_output_and_leaves_nothing_else(tmp_path):
@@ -104,3 +104,13 @@ def test_an_output_that_is_open_elsewhere_keeps_all_earlier_ones(tmp_path, monke
             (scratch / name).write_text("new")
         patch.setattr(type(tmp_path), "open", open_as_windows)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"] * 3
+
+
+def test_a_name_in_a_figure_is_no_formula():
+    figure = new_figure()
+    axes = figure.subplots()
+    axes.barh([0], [30], label="T$_$", tick_label="T$_$", log=True)
+    axes.set_title("T$_$")
+    figure.legend()
+    Page("a").figure(figure, "b")
+    assert all(label.get_parse_math() for label in axes.get_xticklabels())

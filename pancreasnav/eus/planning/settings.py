@@ -42,6 +42,7 @@ class PlanSettings:
     In each try the hand misses the pose, each structure has moved by `tissue_motion_mm`, each landmark
     is off by `segmentation_mm` beyond its click's noise, and it is overlooked at the `missed_rate`.
     Stated errors come from `simulations` fresh tries; `effort` scales the search before them.
+    A sector or a depth that is given in `registration` is the `probe`'s too.
     """
 
     method: str = "default"
@@ -70,6 +71,7 @@ class PlanSettings:
             raise InputError(f"The method must be 'default' or 'paper', not {self.method!r}.")
         if not isinstance(self.probe, Probe):
             raise InputError(f"The probe must be a Probe, such as PROBES['180'], not {self.probe!r}.")
+        object.__setattr__(self, "probe", _agreed_probe(self.probe, self.registration))
         for name in ("stations", "avoid", "structures"):
             if (given := getattr(self, name)) is not None:
                 object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
@@ -124,6 +126,22 @@ class PlanSettings:
     def tries(self, count: int) -> int:
         """The same for what is spent on each candidate, which changes more slowly."""
         return max(1, round(count * self.effort**0.3))
+
+
+def _agreed_probe(probe: Probe, registration: RegistrationSettings) -> Probe:
+    """Both describe the sector, and whichever departs from the default is meant."""
+    if not isinstance(registration, RegistrationSettings):
+        raise InputError(f"The registration must be a RegistrationSettings, not {registration!r}.")
+    for own, other in (("angle_degrees", "sector_degrees"), ("depth_mm", "depth_mm")):
+        stated, wanted = getattr(probe, own), getattr(registration, other)
+        if wanted in (stated, getattr(RegistrationSettings, other)):
+            continue
+        if stated != getattr(Probe, own):
+            raise InputError(
+                f"The probe's {own} is {stated:g}, but the registration's {other} is {wanted:g}. Give one."
+            )
+        probe = replace(probe, **{own: wanted})
+    return probe
 
 
 def _checked_place(place: Ball | str) -> Ball | str:

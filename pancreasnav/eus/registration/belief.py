@@ -7,7 +7,7 @@ from pancreasnav.eus.fit import Rival
 from pancreasnav.eus.registration import twists
 from pancreasnav.eus.registration.drawing import pick, resample
 from pancreasnav.eus.registration.likelihood import Likelihood
-from pancreasnav.eus.tre import plane_tre, sector_points, target_tre
+from pancreasnav.eus.tre import plane_tre, target_tre
 from pancreasnav.geometry.rigid import transform_points, turn_about, unit
 
 _DRAWS = 1000
@@ -58,9 +58,10 @@ class Belief:
         at_target, on_plane = np.sqrt(np.quantile(squares, 0.9, axis=1))
         return float(at_target), float(on_plane)
 
-    def rivals(self, pose: np.ndarray, target: np.ndarray) -> tuple[float, tuple[Rival, ...]]:
+    def rivals(
+        self, pose: np.ndarray, target: np.ndarray, sector: np.ndarray
+    ) -> tuple[float, tuple[Rival, ...]]:
         """The probability of the pose's neighbourhood, and the likeliest other neighbourhoods."""
-        sector = sector_points()
         unclaimed = plane_tre(pose, self._poses, sector) > _RIVAL_MM
         probability = float(np.mean(~unclaimed))
         poses, log_density = self._poses[unclaimed], self._match.log_density[0, unclaimed]

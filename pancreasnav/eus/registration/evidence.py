@@ -10,6 +10,8 @@ from pancreasnav.errors import InputError
 from pancreasnav.eus.frame import Frame
 from pancreasnav.eus.naming import resolve
 from pancreasnav.eus.registration.clicks import FEWEST_LANDMARKS, Clicks
+from pancreasnav.eus.registration.repeats import original_clicks
+from pancreasnav.eus.registration.settings import RegistrationSettings
 from pancreasnav.geometry.rigid import transform_points
 
 MOST_LANDMARKS = 200
@@ -28,14 +30,18 @@ class Click(NamedTuple):
 class Evidence:
     """`landmarks` and their `points` (n, 3) are in the order given; `names` are their structures.
 
-    `tracker_poses` are those of the frames that have landmarks.
+    A click that repeats another is no further evidence, so the engines' `clicks` lack it. `rows` gives each
+    landmark's place among those, or that of the click which it repeats. `tracker_poses` are those of the
+    frames that the engines get.
     """
 
-    def __init__(self, anatomy: Anatomy, frames: Frame | Iterable[Frame]) -> None:
+    def __init__(
+        self, anatomy: Anatomy, frames: Frame | Iterable[Frame], settings: RegistrationSettings
+    ) -> None:
         self._given = list(frames) if isinstance(frames, Iterable) else [frames]
         used = _usable(self._given)
-        self.tracker_poses = _tracker_poses(used)
-        self._poses = dict(zip(used, _relative(self.tracker_poses), strict=True))
+        tracked = dict(zip(used, _tracker_poses(used), strict=True))
+        self._poses = dict(zip(used, _relative(np.array(list(tracked.values()))), strict=True))
         self.landmarks = [
             Click(place, number, name, resolve(anatomy, name))
             for place, frame in used.items()
@@ -48,19 +54,37 @@ class Evidence:
                 for place, frame in used.items()
             ]
         )
+        in_images = np.vstack([frame.points for frame in used.values()])
+        places = np.array([click.frame for click in self.landmarks])
+        labels = np.array([self.names.index(click.structure.name) for click in self.landmarks])
         # The engines get each frame's clicks in one order, so that the user's order changes nothing.
-        self.order = np.lexsort((*self.points.T, [click.frame for click in self.landmarks]))
-        sizes = np.array([len(frame) for frame in used.values()])
+        order = np.lexsort((labels, *self.points.T, places))
+        poses = np.array([self._poses[place] for place in places])
+        originals = np.empty_like(order)
+        found = original_clicks(in_images[order], labels[order], places[order], poses[order], settings)
+        originals[order] = order[found]
+        self._distinct = self.points[np.unique(originals)]
+        if len(self._distinct) < FEWEST_LANDMARKS:  # they lie on a line, and the fit will be undetermined
+            originals = np.arange(len(order))
+        kept = order[originals[order] == order]
+        self.repeats = len(order) - len(kept)
+        self.rows = np.argmax(originals[:, None] == kept, axis=1)
+        self._in_images = in_images[kept]
+
+        chosen, sizes = np.unique(places[kept], return_counts=True)
         real = np.arange(sizes.max()) < sizes[:, None]
         points, structures = np.zeros((*real.shape, 2)), np.full(real.shape, -1)
-        self._in_images = np.vstack([frame.points for frame in used.values()])
-        points[real] = self._in_images[self.order]
-        structures[real] = [self.names.index(self.landmarks[row].structure.name) for row in self.order]
-        self.clicks = Clicks(points[None], structures[None], np.array([list(self._poses.values())]))
+        points[real], structures[real] = self._in_images, labels[kept]
+        self.tracker_poses = np.array([tracked[place] for place in chosen])
+        self.clicks = Clicks(points[None], structures[None], np.array([[self._poses[at] for at in chosen]]))
 
     def frame_poses(self, first: np.ndarray) -> tuple[np.ndarray | None, ...]:
         places = range(len(self._given))
         return tuple(first @ self._poses[place] if place in self._poses else None for place in places)
+
+    @property
+    def centre(self) -> np.ndarray:
+        return self._distinct.mean(axis=0)
 
     @property
     def faces_away(self) -> bool:
@@ -75,14 +99,13 @@ class Evidence:
 
         Clicks in one vessel count as on a line while they stray from it by less than the vessel's radius.
         """
-        centre = self.points.mean(axis=0)
-        variances, axes = np.linalg.eigh(np.cov(self.points.T, bias=True))
+        variances, axes = np.linalg.eigh(np.cov(self._distinct.T, bias=True))
         structure = self.landmarks[0].structure
         in_one_vessel = len(self.names) == 1 and structure.kind == "vessel"
         tolerance = max(_LINE_MM, np.median(structure.axis.radii) if in_one_vessel else 0.0)
         if variances[:2].sum() > tolerance**2:
             return None
-        return centre, axes[:, 2] if variances[2] > _LINE_MM**2 else None
+        return self.centre, axes[:, 2] if variances[2] > _LINE_MM**2 else None
 
 
 def _more_than_slips(astray: np.ndarray) -> bool:

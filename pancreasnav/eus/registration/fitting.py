@@ -51,7 +51,7 @@ def register(
     settings = settings or RegistrationSettings()
     true_pose = None if reference is None else checked_pose(reference, "The reference pose")
     sector = sector_points(settings.sector_degrees, settings.depth_mm)
-    evidence = Evidence(anatomy, frames)
+    evidence = Evidence(anatomy, frames, settings)
     points = target_points(anatomy, target)
     atlas = Atlas(anatomy, evidence.names, station if settings.wall_contact else None)
 
@@ -67,7 +67,7 @@ def register(
     belief = Belief(likelihood, tries.first_frames[0], samples, weights, rng)
     doubt = _apply_doubt(belief, evidence, likelihood, log_evidence[0], rng)
     p90_mm, plane_p90_mm = belief.p90s(pose, points, sector, settings.tissue_motion_mm)
-    probability, rivals = belief.rivals(pose, points)
+    probability, rivals = belief.rivals(pose, points, sector)
     fit = Fit(
         pose=pose,
         p90_mm=p90_mm,
@@ -83,7 +83,8 @@ def register(
     if true_pose is not None:
         errors = float(plane_tre(pose, true_pose, sector)), float(target_tre(pose, true_pose, points))
         fit = replace(fit, true_error=TrueError(*errors))
-    return replace(fit, notes=notes.notes_on(fit, anatomy, station, settings))
+    repeated = [notes.REPEATED.format(evidence.repeats)] if evidence.repeats else []
+    return replace(fit, notes=(*notes.notes_on(fit, anatomy, station, settings), *repeated))
 
 
 def _apply_doubt(
@@ -98,7 +99,7 @@ def _apply_doubt(
     causes = [cause] if cause else [other.note] if other else []
     causes += [notes.CONTRADICTORY] * (belief.contradictory and not cause)
     if causes:
-        belief.free_turns(evidence.points.mean(axis=0), None)
+        belief.free_turns(evidence.centre, None)
     if other:
         belief.allow_for(other.poses)
     return tuple(causes)
@@ -112,12 +113,11 @@ def _out_of_sight(evidence: Evidence, likelihood: Likelihood) -> str | None:
 
 
 def _fitted_landmarks(evidence: Evidence, belief: Belief, pose: np.ndarray) -> tuple[FittedLandmark, ...]:
-    as_given = np.argsort(evidence.order)
     columns = (
         evidence.landmarks,
         transform_points(pose, evidence.points),
-        belief.residuals(pose)[as_given].tolist(),
-        belief.mistake_probabilities()[as_given].tolist(),
+        belief.residuals(pose)[evidence.rows].tolist(),
+        belief.mistake_probabilities()[evidence.rows].tolist(),
     )
     return tuple(
         FittedLandmark(click.frame, click.number, click.name, click.structure.name, *found)

@@ -25,6 +25,10 @@ TOO_DEEP = (
     "The pose is undetermined: several landmarks lie at over twice the scan's depth. "
     "Give millimetres from the transducer, not pixels; if they are, state the scan's depth."
 )
+REPEATED = (
+    "Repeats of other landmarks add no accuracy, so {} of them did not count. "
+    "Move or turn the probe for a further frame."
+)
 _MISREAD = "The pose is undetermined: the landmarks make more sense {}. {}.".format
 SWAPPED = _MISREAD(
     "with x and y swapped", "Give x across the beam and y along it; if they are, state the probe's sector"

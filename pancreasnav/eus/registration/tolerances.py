@@ -10,6 +10,7 @@ from pancreasnav.eus.registration.settings import RegistrationSettings
 
 _LUMEN_SHARE = 0.5  # of `click_mm`, in the thinnest vessel; the likelihood adds more with the radius
 _SHARED_MM = 20.0  # the distance over which one structure moves, or is misdrawn, as a whole
+_SAME_CONTACT_MM = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,8 @@ def rows_of(atlas: Atlas, tries: Tries, settings: RegistrationSettings) -> Rows:
     # Rows that share an error each carry it as many times as it is shared, so that it never averages away.
     gaps = np.square(points[:, :, None] - points[:, None]).sum(axis=-1)
     neighbours = (alike(structures) * np.exp(-gaps / (2 * _SHARED_MM**2))).sum(axis=-1)
+    # Frames that touch the wall at one place are off it by the same amount.
+    own[:, :contacts] *= np.exp(-gaps[:, :contacts, :contacts] / (2 * _SAME_CONTACT_MM**2)).sum(axis=-1)
     variances = own + tissue * neighbours + tracking * alike(frames).sum(axis=-1)
     return Rows(
         contacts, points.astype("f4"), structures, kinds, frames, planes.astype("f4"), variances, neighbours

@@ -13,6 +13,7 @@ from pancreasnav.eus.frame import Frame
 from pancreasnav.io import markups
 from pancreasnav.io.atomic import PathLike, replacing_file
 from pancreasnav.io.files import read_text, suffix_of
+from pancreasnav.io.provenance import is_own_output
 from pancreasnav.io.tables import write_csv
 from pancreasnav.io.ultrasound.landmark_table import Click, check_count, read_clicks
 from pancreasnav.io.ultrasound.picture import Calibration
@@ -22,20 +23,46 @@ MARKUPS_UNITS = ("pixels", "mm")
 _OFF_PLANE_MM = 1.0
 
 
-def read_frames(
-    path: PathLike, calibration: Calibration | None = None, markups_in: str | None = None
-) -> list[Frame]:
-    """A file's frames in the order in which it lists them.
+class TipError(InputError):
+    """Landmarks in millimetres whose file does not say on which side the scope's tip is."""
 
-    Positions are millimetres in the image frame, unless there is a `calibration`. A table then holds pixels,
-    and markups lie on the picture as Slicer loads it: `markups_in` "pixels", or "mm" if it had its spacing.
-    Points that the file marks as not placed or not selected are left out.
+
+def read_frames(
+    path: PathLike,
+    calibration: Calibration | None = None,
+    markups_in: str | None = None,
+    *,
+    tip: str | None = "right",
+) -> list[Frame]:
+    """Read a table of landmarks, or Slicer markups.
+
+    Parameters
+    ----------
+    path
+        The file. Points that it marks as not placed or not selected are left out.
+    calibration
+        With one, a table holds pixels, and markups lie on the picture as Slicer loads it. Without one,
+        positions are millimetres from the transducer, with +y along the beam.
+    markups_in
+        For markups on a picture: "pixels", or "mm" if the picture had its spacing.
+    tip
+        For millimetres: "right" if +x runs towards the scope's tip, as in a `Frame`, and "left" if it runs
+        away from it. None, for a file of unknown origin, refuses any that PancreasNav did not write.
+
+    Returns
+    -------
+    list of Frame
+        In the order in which the file lists them, with +x towards the tip.
     """
-    return list(read_numbered_frames(Path(path), calibration, markups_in).values())
+    return list(read_numbered_frames(Path(path), calibration, markups_in, tip).values())
 
 
 def read_numbered_frames(
-    path: Path, calibration: Calibration | None, markups_in: str | None = None, notes: list[str] | None = None
+    path: Path,
+    calibration: Calibration | None,
+    markups_in: str | None = None,
+    tip: str | None = None,
+    notes: list[str] | None = None,
 ) -> dict[int | None, Frame]:
     """The frames by their numbers, or under None if they have none. `notes` gains what was left out."""
     notes = [] if notes is None else notes
@@ -47,9 +74,26 @@ def read_numbered_frames(
     grouped = defaultdict(list)
     for click in clicks:
         grouped[click.frame].append(click)
-    return {number: _frame(path, members, calibration) for number, members in grouped.items()} or {
-        None: Frame([], [])
-    }
+    frames = {number: _frame(path, members, calibration) for number, members in grouped.items()}
+    if frames and calibration is None and _x_runs_from_the_tip(path, tip):
+        frames = {number: _turned_over(frame) for number, frame in frames.items()}
+    return frames or {None: Frame([], [])}
+
+
+def _x_runs_from_the_tip(path: Path, tip: str | None) -> bool:
+    if tip not in ("left", "right") and not (tip is None and is_own_output(path)):
+        raise TipError(
+            f"{path} does not say on which side the scope's tip is. Give --tip right if +x runs "
+            "towards it, or --tip left if away from it. A mirrored frame fits equally well, and would "
+            "reverse every direction out of its plane."
+        )
+    return tip == "left"
+
+
+def _turned_over(frame: Frame) -> Frame:
+    """Half a turn about the beam, which leaves each landmark where the tracker saw it."""
+    pose = None if frame.pose is None else frame.pose @ np.diag([-1.0, 1.0, -1.0, 1.0])
+    return Frame(frame.points * (-1, 1), frame.structures, pose)
 
 
 def write_frames(frames: Sequence[Frame], path: PathLike, *, overwrite: bool = False) -> None:

@@ -57,6 +57,9 @@ class Session:
         """The frames, and what the user should be told about them."""
         notes: list[str] = []
         clicked = [entry for place in range(len(self.landmarks)) for entry in self._read_file(place, notes)]
+        if clicked[0][2] is None:
+            way = "away from" if self.tip == "left" else "towards"
+            notes.append(f"The landmarks are millimetres, with +x {way} the scope's tip.")
         if self.transducer is None and (found := self._configured_transducer) and clicked[0][2]:
             notes.append(f"The PLUS configuration puts the transducer at pixel {found[0]:g}, {found[1]:g}.")
         if not self.sequence and not self.poses:
@@ -99,10 +102,10 @@ class Session:
         return float(pixel[0]), float(pixel[1])
 
     def _read_file(self, place: int, notes: list[str]) -> list[tuple[Frame, int | None, Calibration | None]]:
-        given = (self.tip, self.pixel_mm, self.transducer, self.markups_in, self.sequence)
+        given = (self.pixel_mm, self.transducer, self.markups_in, self.sequence)
         in_pixels = self.image or any(option is not None for option in given)
         calibration = self._calibration(place) if in_pixels else None
-        frames = read_numbered_frames(self.landmarks[place], calibration, self.markups_in, notes)
+        frames = read_numbered_frames(self.landmarks[place], calibration, self.markups_in, self.tip, notes)
         if self.frames and list(frames) != [None]:
             raise InputError(f"{self.landmarks[place]} numbers its own frames. Leave out --frames.")
         return [(frame, self.frames[place] if self.frames else n, calibration) for n, frame in frames.items()]
@@ -118,7 +121,7 @@ class Session:
         else:
             raise InputError(
                 "Landmarks in pixels need --image, or --pixel-mm with --transducer. "
-                "Landmarks in millimetres need none of the picture's options."
+                "Landmarks in millimetres need only --tip."
             )
         depth_mm = None if self.pixel_mm or picture.pixel_mm else self.depth_mm
         return picture.calibration(self.tip or "", self.pixel_mm, depth_mm, transducer)

@@ -16,6 +16,7 @@ from pancreasnav.geometry.rigid import pose
 from pancreasnav.io.files import LPS_TO_RAS, check_affine, check_grid_size, reading, utf8_name
 from pancreasnav.io.integrity import check_metaimage_header, check_voxels, header_of
 from pancreasnav.io.provenance import BLANK_SEAL, seal
+from pancreasnav.io.voxels.storage import storable
 from pancreasnav.io.voxels.units import in_millimetres
 
 SUFFIXES = (".nrrd", ".seg.nrrd", ".nhdr", ".seg.nhdr", ".mha", ".mhd")
@@ -117,6 +118,7 @@ def write_itk(
     """`layers` is indexed [layer, i, j, k]."""
     import SimpleITK as sitk
 
+    layers = storable(layers)
     image = sitk.GetImageFromArray(layers.T if len(layers) > 1 else layers[0].T, isVector=len(layers) > 1)
     in_lps = Grid(layers.shape[1:], LPS_TO_RAS @ affine)
     image.SetSpacing(in_lps.spacing.tolist())

@@ -19,6 +19,7 @@ from pancreasnav.geometry.rigid import pose
 from pancreasnav.io.files import MOST_TEXT_BYTES, MalformedError, check_affine, check_grid_size, reading
 from pancreasnav.io.provenance import BLANK_SEAL, checksum_mark
 from pancreasnav.io.voxels.runs import SLAB_BYTES, Runs, find_runs
+from pancreasnav.io.voxels.storage import storable
 from pancreasnav.io.voxels.units import in_millimetres
 
 SUFFIXES = (".nii", ".nii.gz")
@@ -125,7 +126,7 @@ def write_nifti(
 ) -> None:
     from scipy.spatial.transform import Rotation
 
-    values = image.values.view(np.uint8) if image.values.dtype == bool else image.values
+    values = storable(image.values)
     affine, spacing = image.affine, image.grid.spacing
     extension = _label_extension(names) if names else bytes(4)
     header = np.zeros((), _HEADERS[348])

@@ -21,7 +21,7 @@ MOST_FITTED_VERTICES = 160_000_000  # fills the largest model file
 
 def build(
     cohort: Cohort | Sequence[Sequence[Anatomy]],
-    settings: BuildSettings | None = None,
+    settings: BuildSettings | str | None = None,
     *,
     skip_bad: bool = False,
     cache: Cache | None = None,
@@ -32,8 +32,11 @@ def build(
 
     A file that cannot be used stops nothing: the rest is fitted, and then all such files are refused by
     name, or with `skip_bad` left out. With a `cache`, no patient is ever fitted twice.
+    `settings` may be the name of a preset.
     """
-    settings, cohort = settings or BuildSettings(), _as_cohort(cohort)
+    if not isinstance(settings, BuildSettings):
+        settings = BuildSettings(preset="default" if settings is None else settings)
+    cohort = _as_cohort(cohort)
     templates = cohort_templates(cohort, settings, cache, executor, progress)
     _check_size(cohort, templates)
     fit = partial(_fit, templates, settings, cache)

@@ -1,16 +1,17 @@
 """What the user knows better than a segmentation node. It is kept beside the node, for both modules."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import slicer
 
 from pancreasnav.anatomy import Corrections
-from pancreasnav.anatomy.names import Naming, assign_roles
+from pancreasnav.anatomy.assembly import name_segments
+from pancreasnav.anatomy.names import Naming, assign_roles, is_tumour
 from pancreasnav.scene.nodes.placement import reference_volume, to_vtk_matrix
-from pancreasnav.scene.nodes.segments import segments_in, term_of
+from pancreasnav.scene.nodes.segments import read_segments, segments_in, term_of
 
 _KIND = "PancreasNavCorrections"
 
@@ -28,13 +29,19 @@ def terms_of(segmentation: Any) -> dict[str, str]:
 
 
 def naming_of(segmentation: Any) -> Naming:
-    """What each segment's name is taken for. No voxels are read, so empty segments count too."""
-    terms = terms_of(segmentation)
-    return naming_from(terms, corrections_of(segmentation))
+    """What each segment's name is taken for, empty ones included. Only a bare "tumour" needs its voxels."""
+    terms, corrections = terms_of(segmentation), corrections_of(segmentation)
+    lesions = (
+        name_segments(read_segments(segmentation)[0], corrections).lesions
+        if any(map(is_tumour, terms))
+        else ()
+    )
+    return naming_from(terms, corrections, lesions)
 
 
-def naming_from(terms: Mapping[str, str], corrections: Corrections) -> Naming:
-    return assign_roles(list(terms), corrections.names, {name: term for name, term in terms.items() if term})
+def naming_from(terms: Mapping[str, str], corrections: Corrections, lesions: Sequence[str] = ()) -> Naming:
+    coded = {name: term for name, term in terms.items() if term}
+    return assign_roles(list(terms), corrections.names, coded, lesions)
 
 
 def set_corrections(

@@ -5,6 +5,7 @@ import pytest
 
 import pancreasnav as pn
 from pancreasnav.eus import Frame, RegistrationSettings, register
+from pancreasnav.eus.registration.belief import Belief
 from pancreasnav.geometry.rigid import pose, rotation_matrix
 from Testing.library.eus.registration.scenes import (
     QUICK,
@@ -141,3 +142,33 @@ def test_a_click_outside_the_stated_sector_turns_the_centring_rule_off():
     )
     poses = [register(patient(), frame, settings=settings).pose for settings in (shallow, unused, QUICK)]
     assert poses[0] == pytest.approx(poses[1], abs=1e-3) and poses[0] != pytest.approx(poses[2], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("click_mm", "tracker_mm"), [(0, 0), (0.7, 0.4), (0, 5)], ids=["same", "held", "frozen"]
+)
+def test_a_frame_that_is_repeated_adds_no_confidence(click_mm, tracker_mm):
+    rng = np.random.default_rng(0)
+    for true, seen in views()[:3]:
+        first = Frame(seen.points, seen.names, true)
+        again = [
+            Frame(rng.normal(seen.points, click_mm), seen.names, pn.eus.missed(true, rng, tracker_mm, 0.3))
+            for _ in range(9)
+        ]
+        once, often = register(patient(), [first]), register(patient(), [first, *again])
+        assert often.p90_mm == pytest.approx(once.p90_mm, rel=0.01)
+        assert len(often.landmarks) == 10 * len(first) and len(often.frame_poses) == 10
+        assert "add no accuracy" in often.notes[-1]
+
+
+def test_two_landmarks_stay_undetermined_however_often_they_are_clicked():
+    true, seen = views()[0]
+    frames = [Frame(seen.points[:2] + shift, seen.names[:2], true) for shift in (0, (3, 0), (0, 3))]
+    assert register(patient(), frames, settings=QUICK).undetermined
+
+
+def test_rivals_are_judged_over_the_probe_s_own_sector(monkeypatch):
+    sectors = []
+    monkeypatch.setattr(Belief, "rivals", lambda *given: (sectors.append(given[-1]) or 1.0, ()))
+    register(patient(), frame_of(views()[0]), settings=RegistrationSettings(depth_mm=120, effort=0.1))
+    assert sectors[0] == pytest.approx(pn.eus.sector_points(120, 120))
