@@ -7,7 +7,7 @@ from pancreasnav.errors import InputError
 
 __version__ = "0.1.0"
 
-_PACKAGES = ("anatomy", "eus", "geometry", "io", "motion", "phantom", "report", "shape")
+_PACKAGES = ("anatomy", "eus", "geometry", "imaging", "io", "motion", "phantom", "report", "shape")
 _HOMES = {
     "Anatomy": "anatomy",
     "Structure": "anatomy",

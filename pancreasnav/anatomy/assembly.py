@@ -12,7 +12,7 @@ from pancreasnav.anatomy.names import Naming, assign_roles, check_chosen, is_tum
 from pancreasnav.anatomy.plausibility import AXES, check_plausible
 from pancreasnav.anatomy.structure import Structure
 from pancreasnav.errors import InputError
-from pancreasnav.geometry.rigid import pose
+from pancreasnav.geometry.rigid import pose, transform_points
 from pancreasnav.geometry.surface import Surface
 from pancreasnav.geometry.voxels import Grid, Mask, union
 
@@ -60,6 +60,8 @@ def assemble(
     round_field: Cut | None = None,
     frame_of_reference: str | None = None,
     image_id: str | None = None,
+    patient_id: str | None = None,
+    markers: Mapping[str, np.ndarray] | None = None,
     notes: Iterable[str] = (),
     simulated: bool = False,
     every_name_required: bool = True,
@@ -106,6 +108,8 @@ def assemble(
         grid=grid,
         frame_of_reference=frame_of_reference,
         image_id=image_id,
+        patient_id=patient_id,
+        markers={name: transform_points(corrections.matrix, at) for name, at in (markers or {}).items()},
         notes=remarks,
         questions={role: naming.question(role) for role in naming.contested},
         simulated=simulated,

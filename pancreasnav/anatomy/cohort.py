@@ -6,6 +6,8 @@ from functools import partial
 
 from pancreasnav.anatomy.collection import Anatomy
 
+MOST_PHASES = 200
+
 
 @dataclass(frozen=True, eq=False)
 class Phase:

@@ -8,7 +8,8 @@ import numpy as np
 from pancreasnav.anatomy.names import role_of
 from pancreasnav.anatomy.structure import Structure
 from pancreasnav.errors import InputError
-from pancreasnav.geometry.voxels import Grid
+from pancreasnav.geometry.rigid import transform_points
+from pancreasnav.geometry.voxels import Grid, Image
 
 
 class MissingStructureError(InputError, KeyError):
@@ -20,7 +21,8 @@ class Anatomy(Mapping[str, Structure]):
     """Structures by name. Look-up also takes the file's own names and any known spelling.
 
     `grid` is the scan's, where known. `frame_of_reference` is shared by scans in one coordinate
-    system, and `image_id` tells two scans apart; DICOM gives both. `questions` holds what to ask about
+    system, and `image_id` tells two scans apart; DICOM gives both, and `patient_id`, a digest of its patient
+    ID. `markers` are RAS points (3,) by name. `questions` holds what to ask about
     a role that several structures could fill. `simulated` marks anatomy that the simulator made or moved.
     """
 
@@ -31,6 +33,8 @@ class Anatomy(Mapping[str, Structure]):
         grid: Grid | None = None,
         frame_of_reference: str | None = None,
         image_id: str | None = None,
+        patient_id: str | None = None,
+        markers: Mapping[str, np.ndarray] | None = None,
         notes: Iterable[str] = (),
         questions: Mapping[str, str] | None = None,
         simulated: bool = False,
@@ -39,9 +43,22 @@ class Anatomy(Mapping[str, Structure]):
         self.grid = grid
         self.frame_of_reference = frame_of_reference
         self.image_id = image_id
+        self.patient_id = patient_id
+        self.markers = dict(markers or {})
         self.notes = tuple(notes)
         self.questions = dict(questions or {})
         self.simulated = simulated
+
+    @classmethod
+    def of_image(cls, image: Image) -> "Anatomy":
+        """The scan of this image, with no structures yet."""
+        return cls(
+            [],
+            grid=image.grid,
+            frame_of_reference=image.frame_of_reference,
+            image_id=image.image_id,
+            patient_id=image.patient_id,
+        )
 
     def __getitem__(self, name: str) -> Structure:
         if name in self._structures:
@@ -91,4 +108,5 @@ class Anatomy(Mapping[str, Structure]):
         matrix = np.asarray(matrix, dtype=float)
         other = self.with_structures(structure.transformed(matrix) for structure in self.values())
         other.grid = None if self.grid is None else self.grid.transformed(matrix)
+        other.markers = {name: transform_points(matrix, point) for name, point in self.markers.items()}
         return other

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pancreasnav.anatomy.cuts import Cut, find_cuts, has_flat_end
-from pancreasnav.anatomy.vocabulary import Kind, kind_of, label_of
+from pancreasnav.anatomy.vocabulary import CARRIED, Kind, kind_of, label_of
 from pancreasnav.geometry.surface import Surface
 from pancreasnav.geometry.voxels import Grid, Mask
 
@@ -48,6 +48,16 @@ class Structure:
     @property
     def label(self) -> str:
         return label_of(self.name)
+
+    @property
+    def carried(self) -> bool:
+        """Whether PancreasNav carried it over from the plan, so that nobody drew it on this scan."""
+        return any(name.endswith(CARRIED) for name in self.file_names)
+
+    @property
+    def export_name(self) -> str:
+        """Its name in a file or a scene, which keeps the mark of a carried structure."""
+        return self.name.removesuffix(CARRIED) + CARRIED if self.carried else self.name
 
     @property
     def mask(self) -> Mask:

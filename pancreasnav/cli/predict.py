@@ -1,23 +1,51 @@
-"""`pancreasnav predict`: planning and daily contours in, the predicted target out."""
+"""`pancreasnav predict`: the plan and the day's image or contours in, the predicted target out."""
 
 import argparse
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from pancreasnav.cli.common import Outcome, add_reading_arguments, reading_options, terminal_progress
+from pancreasnav.cli.common import Outcome, add_reading_arguments, terminal_progress
 from pancreasnav.errors import InputError
 
 if TYPE_CHECKING:
     from pancreasnav.motion import PaperSettings
 
+_INPUTS = (
+    *("planning", "daily", "ct", "cbct", "markers", "daily_markers", "model", "phases"),
+    *("reference", "truth", "registration", "labels", "priors"),
+)
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("planning", type=Path, help="the planning segmentation, with the target")
-    add("daily", type=Path, help="the day's contours of any of its neighbours")
+    add("daily", type=Path, help="the day's CBCT or repeat CT, or contours drawn on it")
     add("--out", type=Path, required=True, metavar="FILE", help=".seg.nrrd, .nii.gz, or .dcm for an RTSTRUCT")
+    add(
+        "--ct",
+        type=Path,
+        metavar="PATH",
+        help="the planning CT (default: the one that a DICOM PLANNING names)",
+    )
+    add("--cbct", type=Path, metavar="PATH", help="the daily image, where DAILY is contours")
+    add(
+        "--breathing",
+        choices=("free", "gated", "breath-hold"),
+        default="free",
+        help="of both scans (default: free)",
+    )
+    add("--markers", type=Path, metavar="FILE", help="the markers in the plan, as Slicer markups")
+    add("--daily-markers", type=Path, metavar="FILE", help="the markers on the day, likewise")
+    add(
+        "--organs",
+        type=Path,
+        metavar="FILE",
+        help="also write all the planning structures, carried to the day",
+    )
+    add("--priors", type=Path, metavar="FILE", help="the clinic's own priors, as TOML")
+    add("--same-patient", action="store_true", help="the inputs' patient IDs differ only by anonymisation")
     add("--model", type=Path, metavar="FILE", help="a cohort's model, from `pancreasnav build`")
     add("--phases", type=Path, metavar="DIR", help="the patient's own 4D-CT, one segmentation a phase")
     add("--target", default="gtv", metavar="NAME", help="the planning structure to predict (default: gtv)")
@@ -58,73 +86,57 @@ def paper_settings(options: argparse.Namespace) -> "PaperSettings":
 
 
 def run(options: argparse.Namespace) -> Outcome:
-    import numpy as np
-
     import pancreasnav as pn
+    from pancreasnav.cli.predict_inputs import read_inputs
     from pancreasnav.io.atomic import check_outputs, replacing_file
     from pancreasnav.io.export import check_writable
     from pancreasnav.io.prediction import prediction_files, remove_stale_itv, write_prediction
 
     settings = pn.motion.PredictionSettings(
-        options.method, options.use and tuple(options.use), options.setup_error, paper_settings(options)
+        options.method,
+        options.use and tuple(options.use),
+        options.setup_error,
+        paper_settings(options),
+        options.breathing.replace("-", "_"),
+        pn.io.read_priors(options.priors) if options.priors else pn.motion.Priors(),
+        options.same_patient,
     )
-    is_dicom = options.out.suffix.lower() == ".dcm"
-    reference = options.reference or (options.daily if is_dicom else None)
-    check_writable(options.out, reference)
-    names = ("planning", "daily", "model", "phases", "reference", "truth", "registration", "labels")
-    inputs = [getattr(options, name) for name in names]
-    outputs = [*prediction_files(options.out, itv=bool(options.phases)), options.report]
-    check_outputs(outputs, inputs, overwrite=options.overwrite)
+    for path in filter(None, (options.out, options.organs)):
+        check_writable(path, _reference(options, path))
+    paths = [getattr(options, name) for name in _INPUTS]
+    outputs = [*prediction_files(options.out, itv=bool(options.phases)), options.organs, options.report]
+    check_outputs(outputs, paths, overwrite=options.overwrite)
     if options.report and options.report.suffix.lower() not in (".html", ".htm", ""):
         raise InputError(f"The report is a web page, so it cannot be {options.report}. End it in .html.")
-    replacing = partial(replacing_file, inputs=inputs, overwrite=options.overwrite)
+    replacing = partial(replacing_file, inputs=paths, overwrite=options.overwrite)
     with ExitStack() as stack:
-        staged = stack.enter_context(replacing(options.out))
-        report = options.report and stack.enter_context(replacing(options.report))
-        scans = _read_scans(options)
-        registration = np.eye(4) if options.same_frame else None
-        prediction = pn.motion.predict(
-            scans["planning"],
-            scans["daily"],
-            options.model and pn.read_model(options.model),
-            scans["phases"],
-            options.target,
-            registration=pn.io.read_transform(options.registration) if options.registration else registration,
-            truth=scans["truth"][scans["planning"][options.target].name].surface if options.truth else None,
-            settings=settings,
-            progress=stack.enter_context(terminal_progress()),
+        staged, organs, report = (
+            path and stack.enter_context(replacing(path))
+            for path in (options.out, options.organs, options.report)
         )
-        files, notes = write_prediction(prediction, staged, scans["daily"], reference)
+        inputs, remarks = read_inputs(options)
+        planning, daily = inputs["planning"], inputs["daily"]
+        prediction = pn.motion.predict(
+            **inputs, settings=settings, progress=stack.enter_context(terminal_progress())
+        )
+        files, notes = write_prediction(prediction, staged, daily, _reference(options, options.out))
+        if organs:
+            notes += pn.io.write_anatomy(prediction.organs, organs, _reference(options, options.organs))
         if report:
             from pancreasnav.report.prediction import write_prediction_report
 
-            write_prediction_report(report, prediction, scans["planning"], scans["daily"])
-    notes += remove_stale_itv(prediction, options.out, inputs)
-    notes += [f"{role.title()}: {note}" for role in ("planning", "daily") for note in scans[role].notes]
-    written = [options.out.with_name(file.name) for file in files] + ([options.report] if report else [])
-    lines = [f"{label}: {text}" for label, text in prediction.facts().items()]
-    lines += [f"Caution: {caution}" for caution in prediction.cautions]
+            write_prediction_report(report, prediction, planning, daily, ct=inputs["ct"], cbct=inputs["cbct"])
+    notes = [*dict.fromkeys(notes), *remove_stale_itv(prediction, options.out, paths), *remarks]
+    written = [
+        *(options.out.with_name(file.name) for file in files),
+        *filter(None, (options.organs, options.report)),
+    ]
+    lines = [f"Caution: {caution}" for caution in prediction.cautions]
+    lines += [f"{label}: {text}" for label, text in prediction.facts().items()]
     lines += [*notes, f"Wrote {', '.join(map(str, written))}"]
     return Outcome("\n".join(lines), prediction.summary() | {"notes": notes, "files": written})
 
 
-def _read_scans(options: argparse.Namespace) -> dict[str, Any]:
-    """A --name need only be in one of the files: the daily one has no GTV to rename."""
-    import pancreasnav as pn
-    from pancreasnav.anatomy import Corrections
-    from pancreasnav.anatomy.names import check_chosen
-    from pancreasnav.io.files import existing
-    from pancreasnav.io.segmentation import assembled_among_others, read_contents
-
-    reading = reading_options(options)
-    scans: dict[str, Any] = {"phases": options.phases and pn.io.read_phases(options.phases, **reading)}
-    table, corrections = pn.io.read_labels(reading.pop("labels")), Corrections(**reading)
-    paths = {name: path for name in ("planning", "daily", "truth") if (path := getattr(options, name))}
-    contents = {name: read_contents(existing(path), table) for name, path in paths.items()}
-    for role in contents.keys() - {"planning"}:
-        contents[role] = contents[role].without_predictions(paths[role])
-    if not options.phases:
-        check_chosen(
-            sorted({one.name for file in contents.values() for one in file.segments}), corrections.names
-        )
-    return scans | {name: assembled_among_others(paths[name], contents[name], corrections) for name in paths}
+def _reference(options: argparse.Namespace, out: Path) -> Path | None:
+    """The scan to write on, where the daily grid alone will not do."""
+    return options.reference or ((options.cbct or options.daily) if out.suffix.lower() == ".dcm" else None)

@@ -38,6 +38,12 @@ def turn_about(centre: np.ndarray, rotation_vector: ArrayLike, shift: ArrayLike 
     return pose(rotation, centre + np.asarray(shift) - (rotation @ centre[..., None])[..., 0])
 
 
+def rigid_modes(points: np.ndarray, pivot: np.ndarray) -> np.ndarray:
+    """How points (n, 3) move (n, 3, 6) under three unit shifts, then small turns about the pivot a radian."""
+    shifts = np.broadcast_to(np.eye(3), (len(points), 3, 3))
+    return np.concatenate([shifts, np.cross(np.eye(3), (points - pivot)[:, None]).mT], axis=2)
+
+
 def fit_rigid(moving: np.ndarray, fixed: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """The least-squares pose taking points (..., n, 3) to their partners; never a reflection."""
     share = np.ones(moving.shape[:-1]) if weights is None else weights

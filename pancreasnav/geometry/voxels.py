@@ -39,6 +39,10 @@ class Grid:
         """The centres of the eight corner voxels."""
         return self.to_patient(np.array(list(product(*[(0, size - 1) for size in self.shape]))))
 
+    def centres(self) -> np.ndarray:
+        """The centre of every voxel, (i, j, k, 3) in RAS millimetres."""
+        return self.to_patient(np.indices(self.shape).reshape(3, -1).T).reshape(*self.shape, 3)
+
     def to_patient(self, indices: np.ndarray) -> np.ndarray:
         return transform_points(self.affine, indices)
 
@@ -76,10 +80,16 @@ class Grid:
 
 @dataclass(frozen=True, eq=False)
 class Image:
-    """Grey values on a grid."""
+    """Grey `values` (i, j, k), and the `affine` that takes a voxel's index to its centre in RAS.
+
+    `frame_of_reference`, `image_id` and `patient_id` are as in `Anatomy`; DICOM gives them.
+    """
 
     values: np.ndarray
     affine: np.ndarray
+    frame_of_reference: str | None = None
+    image_id: str | None = None
+    patient_id: str | None = None
 
     @property
     def grid(self) -> Grid:

@@ -12,6 +12,7 @@ _EXPORTS = {
     "markups": ("read_markups", "write_markups"),
     "mesh": ("read_mesh", "write_mesh"),
     "phases": ("order_phases",),
+    "priors": ("read_priors",),
     "segmentation": ("read_anatomy", "read_naming"),
     "terminology": ("terminology_words",),
     "ultrasound.tracking": ("read_image_to_probe", "read_sequence"),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pancreasnav import __version__
 from pancreasnav.anatomy import Anatomy, Cohort, Corrections, Patient
-from pancreasnav.anatomy.cohort import Phase
+from pancreasnav.anatomy.cohort import MOST_PHASES, Phase
 from pancreasnav.anatomy.names import Naming, role_of
 from pancreasnav.errors import InputError
 from pancreasnav.io.atomic import PathLike, replacing_in
@@ -29,7 +29,6 @@ from pancreasnav.parallel import Progress, no_progress, run_tasks
 
 _DESCRIPTION = "cohort.json"
 _FORMAT = 1
-_MOST_PHASES = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +115,7 @@ def folder_kind(folder: Path) -> str:
 
     def has_phases(place: Path) -> bool:
         entries = [entry for entry in entries_of(place) if entry.is_dir() or is_segmentation_file(entry)]
-        if len(entries) > _MOST_PHASES or any(role_of(structure_name(entry)) for entry in entries):
+        if len(entries) > MOST_PHASES or any(role_of(structure_name(entry)) for entry in entries):
             return False
         return look_like_phases([stem_of(path) for path in _phase_paths(place)])
 
@@ -223,9 +222,9 @@ def _phase_paths(folder: Path) -> list[Path]:
 
 
 def _patient(folder: Path, paths: list[Path], table: LabelTable | None, corrections: Corrections) -> Patient:
-    if len(paths) > _MOST_PHASES:
+    if len(paths) > MOST_PHASES:
         raise InputError(
-            f"{folder} holds {len(paths)} segmentations; a patient may have {_MOST_PHASES} phases."
+            f"{folder} holds {len(paths)} segmentations; a patient may have {MOST_PHASES} phases."
         )
     segmented = [path for path in paths if ".seg." in path.name.lower()]
     # Slicer saves an image as NAME.nrrd beside its NAME.seg.nrrd.

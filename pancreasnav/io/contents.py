@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from pancreasnav.anatomy import Anatomy, Corrections, Segment, assemble
 from pancreasnav.anatomy.assembly import name_segments
 from pancreasnav.anatomy.cuts import Cut
@@ -19,6 +21,8 @@ class Contents:
     image_id: str | None = None
     simulated: bool = False
     round_field: Cut | None = None
+    patient_id: str | None = None
+    markers: dict[str, np.ndarray] = field(default_factory=dict)
 
     def assembled(self, corrections: Corrections, every_name_required: bool = True) -> Anatomy:
         frame = self.frame_of_reference
@@ -31,6 +35,8 @@ class Contents:
             round_field=self.round_field,
             frame_of_reference=frame,
             image_id=self.image_id,
+            patient_id=self.patient_id,
+            markers=self.markers,
             notes=self.notes,
             simulated=self.simulated,
             every_name_required=every_name_required,

@@ -103,7 +103,7 @@ def _write_voxels(anatomy: Anatomy, path: Path, scan: Grid) -> list[str]:
         write_segments(anatomy, masks, grid, scan, path)
         return notes
     labels, lost_ml = _flattened(masks, grid)
-    names = dict(enumerate(masks, start=1))
+    names = {value: anatomy[name].export_name for value, name in enumerate(masks, start=1)}
     nifti.write_nifti(Image(labels, grid.affine), path, names, SIMULATED if anatomy.simulated else "")
     if lost_ml:
         shares = ", ".join(f"{name} {volume:.3g} mL" for name, volume in lost_ml.items())

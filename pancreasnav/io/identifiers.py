@@ -13,5 +13,11 @@ def anonymous(identifier: str | None) -> str | None:
     return identifier or None
 
 
+def patient_key(patient_id: object, name: object) -> str | None:
+    """A digest of a DICOM patient ID, or of the name where there is none. It is only ever compared."""
+    words = re.findall(r"[^\W_]+", str(patient_id or "").strip() or str(name or ""))
+    return hashlib.sha256(" ".join(words).casefold().encode()).hexdigest()[:24] if words else None
+
+
 def is_from_dicom(identifier: str | None) -> bool:
     return (anonymous(identifier) or "").startswith(_PREFIX)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -98,6 +98,17 @@ def read_markups(path: PathLike, near: Anatomy | None = None) -> Markups:
         )
     unselected = tuple(index for index, point in enumerate(found) if not point.selected)
     return Markups(points, tuple(point.label for point in found), tuple(notes), unselected)
+
+
+def named_points(points: Iterable[tuple[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Labelled points by name. Empty and repeated labels are numbered, so that no point is lost."""
+    named: dict[str, np.ndarray] = {}
+    for place, (label, point) in enumerate(points, start=1):
+        name = label or f"point {place}"
+        while name in named:
+            name += f" ({place})"
+        named[name] = point
+    return named
 
 
 def write_markups(

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from pancreasnav.anatomy import Anatomy, Structure
+from pancreasnav.geometry import Image
 from pancreasnav.io.atomic import Inputs, PathLike, remove_stale, replacing_in
 from pancreasnav.io.export import Reference, reference_paths, write_anatomy
 from pancreasnav.io.files import suffix_of
@@ -13,7 +14,7 @@ from pancreasnav.motion.prediction.result import Prediction
 def write_prediction(
     prediction: Prediction,
     path: PathLike,
-    daily: Anatomy,
+    daily: Anatomy | Image,
     reference: Reference | None = None,
     *,
     overwrite: bool = False,
@@ -21,12 +22,14 @@ def write_prediction(
     """Write `.seg.nrrd`, NIfTI or an RTSTRUCT; return the files and what the user should be told of them.
 
     NIfTI cannot overlap labels, so there `path` holds the target alone, and the envelope and the ITV go
-    into files beside it. `reference` and `overwrite` are as for `write_anatomy`.
+    into files beside it. The other formats also hold the organs at risk that the images carried over.
+    `daily` is the day's image or contours. `reference` and `overwrite` are as for `write_anatomy`.
     """
     path, suffix = Path(path), suffix_of(Path(path))
+    daily = Anatomy.of_image(daily) if isinstance(daily, Image) else daily
     volumes = daily.with_structures(Structure(name, shape) for name, shape in prediction.shapes().items())
     volumes.simulated = daily.simulated or prediction.simulated_model
-    files = {path.name: volumes}
+    files = {path.name: volumes.with_structures([*volumes.values(), *prediction.carried_organs_at_risk()])}
     if suffix in nifti.SUFFIXES:
         names = [file.name for file in prediction_files(path, itv=True)]
         files = {

@@ -4,6 +4,7 @@ from pancreasnav.motion.build_settings import BuildSettings
 from pancreasnav.motion.building.builder import build
 from pancreasnav.motion.model import FitQuality, Model, PatientMotion
 from pancreasnav.motion.prediction.predictor import Predictor, predict
+from pancreasnav.motion.prediction.priors import BREATHING, Priors
 from pancreasnav.motion.prediction.result import Prediction
 from pancreasnav.motion.prediction.settings import (
     METHODS,
@@ -16,6 +17,7 @@ from pancreasnav.motion.validation.experiments import validate
 from pancreasnav.motion.validation.result import Validation
 
 __all__ = [
+    "BREATHING",
     "METHODS",
     "BuildSettings",
     "FitQuality",
@@ -26,6 +28,7 @@ __all__ = [
     "Prediction",
     "PredictionSettings",
     "Predictor",
+    "Priors",
     "Validation",
     "ValidationSettings",
     "build",

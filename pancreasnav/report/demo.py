@@ -38,7 +38,7 @@ def demo_page(demo: Demonstration, ct: Image, cbct: Image) -> Page:
             for label, gtv in demo.predictions.items()
         ],
     )
-    add_prediction(page, demo.best_informed, demo.planning, demo.day.contours)
+    add_prediction(page, demo.best_informed, demo.planning, ct, cbct)
 
     page.part("Endoscopic ultrasound: where to look, and where is the probe?")
     assert demo.fit.true_error is not None

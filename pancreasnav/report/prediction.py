@@ -1,16 +1,21 @@
 """A prediction's report: the figures, three cuts through the target, and the evidence."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkFiltersCore import vtkStripper
 
 from pancreasnav.anatomy import Anatomy
 from pancreasnav.anatomy.vocabulary import colour_of, label_of
-from pancreasnav.geometry import Surface
+from pancreasnav.geometry import Image, Surface
 from pancreasnav.geometry.polydata import plane_section, run_filter, to_polydata
+from pancreasnav.imaging import Deformation
+from pancreasnav.imaging.resampling import values_at
+from pancreasnav.imaging.windowing import soft_tissue_window
 from pancreasnav.motion import Prediction
 from pancreasnav.report.page import Page, new_figure
 from pancreasnav.report.surfaces import VIEWS, project
@@ -21,39 +26,65 @@ _CUTS = {  # the view, and the patient directions at the picture's right and top
     "Sagittal": ("left", "posterior", "superior"),
 }
 _BORDER_MM = 35.0
+_PIXELS, _SQUARE_MM = 200, 24.0
 
 
-def write_prediction_report(path: Path, prediction: Prediction, planning: Anatomy, daily: Anatomy) -> None:
+def write_prediction_report(
+    path: Path,
+    prediction: Prediction,
+    planning: Anatomy,
+    daily: Anatomy | Image,
+    *,
+    ct: Image | None = None,
+    cbct: Image | None = None,
+) -> None:
+    """Write one HTML page. The arguments are those that the prediction was made from.
+
+    The daily image lies under the outlines, and with the planning CT a checkerboard shows how well they
+    match.
+    """
     page = Page(f"Predicted {label_of(prediction.target)}")
-    add_prediction(page, prediction, planning, daily)
+    add_prediction(page, prediction, planning, ct, daily if isinstance(daily, Image) else cbct)
     page.save(path)
 
 
-def add_prediction(page: Page, prediction: Prediction, planning: Anatomy, daily: Anatomy) -> None:
+def add_prediction(
+    page: Page, prediction: Prediction, planning: Anatomy, ct: Image | None, cbct: Image | None
+) -> None:
     for caution in prediction.cautions:
         page.caution(caution)
     page.facts(prediction.facts())
     page.figure(
-        _cuts_figure(prediction, planning, daily),
+        _cuts_figure(prediction, planning, cbct),
         "Cuts through the predicted centre, in millimetres from it. The envelope holds the whole true target "
         "nine times in ten at the moment of the image. It is not a PTV.",
     )
+    if prediction.deformation is not None and ct is not None and cbct is not None:
+        page.figure(
+            _checkerboard_figure(prediction, prediction.deformation, ct, cbct),
+            "The daily image and the deformed planning CT, in alternate squares. Edges near the target "
+            "should "
+            "run on across the squares. Gas and contrast agent may differ.",
+        )
     for table in prediction.tables().values():
         if table.rows:
             page.heading(table.title, 3)
             page.table(table.columns, table.rows)
 
 
-def _cuts_figure(prediction: Prediction, planning: Anatomy, daily: Anatomy) -> Figure:
+def _cuts_figure(prediction: Prediction, planning: Anatomy, cbct: Image | None) -> Figure:
+    daily = prediction.daily_organs.scan
     drawn = [name for name in daily if name not in prediction.set_aside]
     layers = [
         (label_of(name), daily[name].surface.without_cut(), colour_of(name), "-", 1.2) for name in drawn
     ]
-    if prediction.shift is not None:
-        way = np.array([prediction.shift.left, prediction.shift.posterior, -prediction.shift.superior])
-        planned = planning[prediction.target].surface
-        unmoved = planned.with_vertices(planned.vertices - planned.centroid + prediction.centre + way)
-        layers.append(("planning position", unmoved, (0.35, 0.35, 0.35), ":", 1.4))
+    layers += [
+        (f"{organ.label} (carried)", organ.surface.without_cut(), colour_of(organ.name), "--", 1.2)
+        for organ in prediction.carried_organs_at_risk()
+    ]
+    if prediction.registration is not None:
+        unmoved = planning[prediction.target].surface.transformed(np.linalg.inv(prediction.registration))
+        layers.append(("planning position", unmoved, (0.34, 0.71, 0.91), ":", 1.6))
     if prediction.target in daily:
         layers.append(("drawn on the day", daily[prediction.target].surface, (0.1, 0.55, 0.3), "-", 1.4))
     if prediction.itv is not None:
@@ -63,19 +94,59 @@ def _cuts_figure(prediction: Prediction, planning: Anatomy, daily: Anatomy) -> F
         (f"predicted {label_of(prediction.target)}", prediction.surface, colour_of("gtv"), "-", 2.2)
     )
 
-    reach = np.abs(prediction.envelope.vertices - prediction.centre).max() + _BORDER_MM
+    reach = _reach(prediction)
     figure, legend = new_figure(height=4.3), {}
-    for axes, (title, (view, right, top)) in zip(figure.subplots(1, 3), _CUTS.items(), strict=True):
+    for axes, view in _cuts(figure, reach):
+        if cbct is not None:
+            _show(axes, _grey(cbct, _pixels(prediction.centre, view, reach), prediction.centre), reach)
         for label, surface, colour, dashes, width in layers:
             for outline in _outlines(surface, prediction.centre, VIEWS[view][2]):
                 points = project(outline - prediction.centre, view)
                 if np.abs(points).max(axis=1).min() < reach:
                     (legend[label],) = axes.plot(*points.T, color=colour, linestyle=dashes, linewidth=width)
+    labels = [label.replace("$", r"\$") for label in legend]
+    figure.legend(legend.values(), labels, loc="outside lower center", ncols=4, frameon=False)
+    return figure
+
+
+def _checkerboard_figure(prediction: Prediction, deformation: Deformation, ct: Image, cbct: Image) -> Figure:
+    figure, reach = new_figure(height=3.7), 1.4 * _reach(prediction)
+    squares = np.floor(np.linspace(-reach, reach, _PIXELS) / _SQUARE_MM)
+    for axes, view in _cuts(figure, reach):
+        points = _pixels(prediction.centre, view, reach)
+        planned = _grey(ct, deformation.inverse(points), deformation.inverse(prediction.centre))
+        today = _grey(cbct, points, prediction.centre)
+        _show(axes, np.where(np.add.outer(squares, squares) % 2, planned, today), reach)
+        for outline in _outlines(prediction.surface, prediction.centre, VIEWS[view][2]):
+            axes.plot(*project(outline - prediction.centre, view).T, color=colour_of("gtv"), linewidth=1.2)
+    return figure
+
+
+def _reach(prediction: Prediction) -> float:
+    return float(np.abs(prediction.envelope.vertices - prediction.centre).max()) + _BORDER_MM
+
+
+def _cuts(figure: Figure, reach: float) -> Iterator[tuple[Axes, str]]:
+    for axes, (title, (view, right, top)) in zip(figure.subplots(1, 3), _CUTS.items(), strict=True):
         axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal", title=title)
         axes.set(xlabel=f"{right} →", ylabel=f"{top} →")
-    labels = [label.replace("$", r"\$") for label in legend]
-    figure.legend(legend.values(), labels, loc="outside lower center", ncols=5, frameon=False)
-    return figure
+        yield axes, view
+
+
+def _pixels(centre: np.ndarray, view: str, reach: float) -> np.ndarray:
+    steps = np.linspace(-reach, reach, _PIXELS)
+    return centre + np.stack(np.meshgrid(steps, steps), axis=-1) @ project(np.eye(3), view).T
+
+
+def _grey(image: Image, points: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """From 0 to 1 in a soft-tissue window, and black beyond the image."""
+    indices = image.grid.to_index(points)
+    inside = ((indices > -0.5) & (indices < np.array(image.grid.shape) - 0.5)).all(axis=-1)
+    return np.interp(values_at(image, points), soft_tissue_window(image, centre), (0, 1)) * inside
+
+
+def _show(axes: Axes, grey: np.ndarray, reach: float) -> None:
+    axes.imshow(grey, "gray", clim=(0, 1), origin="lower", extent=(-reach, reach, -reach, reach))
 
 
 def _outlines(surface: Surface, point: np.ndarray, normal: np.ndarray) -> list[np.ndarray]:

@@ -54,7 +54,7 @@ def test_a_tumour_copied_to_every_phase_does_not_stand_still(planning, daily, ph
     assert any("not drawn anew" in caution for caution in found.cautions)
 
 
-@pytest.mark.parametrize(("count", "message"), [(1, "2 to 40 phases"), (3, "no breathing")])
+@pytest.mark.parametrize(("count", "message"), [(1, "2 to 200 phases"), (3, "no breathing")])
 def test_phases_without_motion_are_refused(planning, daily, count, message):
     with pytest.raises(pn.InputError, match=message):
         pn.motion.predict(planning, daily, phases=[planning] * count)

@@ -12,6 +12,7 @@ from pancreasnav.geometry.rigid import pose, transform_points, turn_about
 from pancreasnav.geometry.voxels import union
 from pancreasnav.motion import PredictionSettings
 from pancreasnav.motion.prediction.estimate import Estimate
+from pancreasnav.motion.prediction.uncertainty import with_readings
 from pancreasnav.phantom.breathing import moved
 
 COUCH = np.array([4.0, -6.3, 13.0])
@@ -178,5 +179,9 @@ def test_three_slices_of_one_limb_are_refused_wherever_they_lie(predictor, day, 
 
 def test_the_error_reaches_an_equally_good_reading_far_away():
     nodes = np.zeros((4, 3))
-    tied = Estimate(nodes, 0.01 * np.eye(12), None).widened(np.array([nodes, nodes + np.array([30, 0, 0])]))
+    tied = with_readings(
+        Estimate(nodes, {"fit": 0.01 * np.eye(12)}, None, "gtv"),
+        "rivals",
+        np.array([nodes, nodes + np.array([30, 0, 0])]),
+    )
     assert 30 < tied.p90_mm < 40

@@ -12,6 +12,7 @@ from pydicom.uid import DeflatedExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from pancreasnav.errors import InputError
 from pancreasnav.io.files import MOST_FILE_BYTES, MalformedError, reading
+from pancreasnav.io.identifiers import patient_key
 from pancreasnav.io.integrity import inflated_size
 
 _MOST_INFLATED_BYTES = 2**30
@@ -24,6 +25,11 @@ def parsing(path: Path) -> Iterator[None]:
     """pydicom parses a value when it is first used, and warns of every small breach of the standard."""
     with reading(path, "DICOM", MOST_FILE_BYTES), warnings.catch_warnings(action="ignore"):
         yield
+
+
+def patient_of(dataset: Dataset) -> str | None:
+    """The `patient_key` of the patient that a file names."""
+    return patient_key(dataset.get("PatientID"), dataset.get("PatientName"))
 
 
 def read_start(path: Path) -> Dataset:

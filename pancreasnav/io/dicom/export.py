@@ -1,13 +1,13 @@
 """An RTSTRUCT on a scan's frame of reference (PS3.3 A.19), marked as unapproved."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydicom import Dataset
+from pydicom import DataElement, Dataset
 from pydicom.dataset import FileMetaDataset
 from pydicom.uid import ImplicitVRLittleEndian, RTStructureSetStorage, generate_uid
 
@@ -32,6 +32,7 @@ _ALWAYS_COPIED = (
 _COPIED_IF_PRESENT = "IssuerOfPatientID StudyDescription"
 _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"  # retired, but what planning systems write and expect here
 _SUBPIXELS = 3  # odd, so that the image's own pixel centres are among them
+_FINELY_TRACED_ML = 100.0
 _LONGEST_NAME = 64
 
 
@@ -89,11 +90,11 @@ def _check_same_scan(anatomy: Anatomy, scan: Scan) -> list[str]:
 
 
 def _contours(structure: Structure, scan: Scan) -> list[tuple[int, np.ndarray]]:
-    """Each polygon in RAS with its slice. The scan's voxels keep their edges; other shapes get finer."""
+    """Each polygon in RAS with its slice. The scan's voxels keep their edges; small shapes get finer."""
     lattice = scan.grid
     finer = Grid((1, 1, 1), lattice.affine @ pose(np.diag([1 / _SUBPIXELS, 1 / _SUBPIXELS, 1])))
     drawn_on_it = isinstance(structure.source, Mask) and lattice.shares_voxels(structure.source.grid)
-    mask = structure.mask_on(lattice if drawn_on_it else finer)
+    mask = structure.mask_on(lattice if drawn_on_it or structure.volume_ml > _FINELY_TRACED_ML else finer)
     first = round(lattice.to_index(mask.affine[:3, 3])[2])
     contours = []
     for depth in np.flatnonzero(mask.profiles[2]).tolist():
@@ -148,7 +149,9 @@ def _add_roi(
     dataset: Dataset, number: int, structure: Structure, contours: list[tuple[int, np.ndarray]], scan: Scan
 ) -> None:
     name = (
-        " ".join(structure.name.replace("\\", "/").split()).encode()[:_LONGEST_NAME].decode(errors="ignore")
+        " ".join(structure.export_name.replace("\\", "/").split())
+        .encode()[:_LONGEST_NAME]
+        .decode(errors="ignore")
     )
     dataset.StructureSetROISequence.append(
         _item(
@@ -199,16 +202,18 @@ def _contour(polygon: np.ndarray, image: Instance | None) -> Dataset:
     contour = _item(
         ContourGeometricType="CLOSED_PLANAR",
         NumberOfContourPoints=len(polygon),
-        ContourData=_decimals(transform_points(LPS_TO_RAS, polygon).ravel()),
     )
+    # As one text, since pydicom would make an object of every number.
+    text = "\\".join(_decimals(transform_points(LPS_TO_RAS, polygon).ravel()))
+    contour.add(DataElement("ContourData", "DS", text, already_converted=True))
     if image:
         contour.ContourImageSequence = [_image(image)]
     return contour
 
 
-def _decimals(values: Iterable[float]) -> list[str]:
+def _decimals(values: np.ndarray) -> list[str]:
     """Within the 16 bytes that a decimal string may have."""
-    return [f"{round(value, 6) + 0.0:.10g}" for value in values]
+    return [f"{value:.10g}" for value in (values.round(6) + 0.0).tolist()]
 
 
 def _image(instance: Instance) -> Dataset:

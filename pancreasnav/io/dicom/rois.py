@@ -16,6 +16,11 @@ from pancreasnav.io.files import LPS_TO_RAS, MOST_STRUCTURES, MalformedError, ch
 
 _CONTOUR_DATA = 0x30060050
 _OPEN = ("OPENPLANAR", "OPENNONPLANAR")
+_MARKER = re.compile(r"(?i)(?<![a-z])(fid(ucial)?|marker|seed|clip|coil|stent)s?(?![a-z])")
+# Planning systems give these the type MARKER too.
+_SET_UP = re.compile(
+    r"(?i)iso|ref|origin|set.?up|laser|tattoo|skin|calc|norm|dose|(?<![a-z])(bb|poi)(?![a-z])"
+)
 _EXCLUSIVE = "CLOSEDPLANARXOR"
 _CLOSED = ("CLOSEDPLANAR", _EXCLUSIVE, "INTERPOLATEDPLANAR")  # the last is not standard, but is written
 
@@ -25,7 +30,7 @@ class Roi:
     """`polygons` are the closed contours in RAS; `others` counts the points and open lines.
 
     A region with open lines, or with contours of an `unknown_type`, has no polygons: its closed contours are
-    only a part of it.
+    only a part of it. `markers` are its points (3,), if its name or its type says that they are implanted.
     """
 
     name: str
@@ -34,11 +39,14 @@ class Roi:
     others: int = 0
     frame: str | None = None
     unknown_type: str | None = None
+    markers: tuple[np.ndarray, ...] = ()
 
 
 def read_rois(dataset: Dataset, path: Path) -> list[Roi]:
     if len(dataset.StructureSetROISequence) > MOST_STRUCTURES:
         raise InputError(f"{path} has more than {MOST_STRUCTURES} structures. Export only those needed.")
+    observed = dataset.get("RTROIObservationsSequence") or []
+    types = {each.get("ReferencedROINumber"): each.get("RTROIInterpretedType") for each in observed}
     rois = []
     for item, contours in _with_contours(dataset, path):
         kinds = [re.sub("[^A-Z]", "", str(each.get("ContourGeometricType")).upper()) for each in contours]
@@ -50,7 +58,12 @@ def read_rois(dataset: Dataset, path: Path) -> list[Roi]:
         name = str(item.get("ROIName") or f"ROI {item.ROINumber}")
         frame = item.get("ReferencedFrameOfReferenceUID")
         unknown = next((kind for kind in unread if kind not in _OPEN), None)
-        rois.append(Roi(name, polygons, _EXCLUSIVE in kinds, len(contours) - len(polygons), frame, unknown))
+        is_marker = (_MARKER.search(name) or types.get(item.ROINumber) == "MARKER") and not _SET_UP.search(
+            name
+        )
+        markers = tuple(points[0] for kind, points in lines if kind == "POINT" and len(points) and is_marker)
+        others = len(contours) - len(polygons)
+        rois.append(Roi(name, polygons, _EXCLUSIVE in kinds, others, frame, unknown, markers))
     return rois
 
 

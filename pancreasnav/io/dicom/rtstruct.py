@@ -16,6 +16,7 @@ from pancreasnav.io.dicom.rois import Roi, frame_uid, read_rois, series_uid, sou
 from pancreasnav.io.dicom.series import find_series
 from pancreasnav.io.files import check_boxes, check_grid_size
 from pancreasnav.io.identifiers import anonymous
+from pancreasnav.io.markups import named_points
 
 SIMULATED = "Simulated anatomy"
 """The StructureSetDescription of a file that holds simulated anatomy."""
@@ -30,7 +31,10 @@ _TIE_BREAK = np.array([0.01, 0.004])  # pixels: more than a file's rounding, and
 def read_rtstruct(dataset: Dataset, path: Path) -> Contents:
     rois = read_rois(dataset, path)
     notes = []
-    if points := [roi.name for roi in rois if roi.others and not roi.polygons and not roi.unknown_type]:
+    markers = named_points((roi.name, point) for roi in rois for point in roi.markers)
+    if points := [
+        roi.name for roi in rois if roi.others and not (roi.polygons or roi.unknown_type or roi.markers)
+    ]:
         notes.append(f"Points or open lines, so left out: {', '.join(points)}.")
     if unknown := [f"{roi.name} ({roi.unknown_type})" for roi in rois if roi.unknown_type]:
         notes.append(f"Contours of an unknown type, so left out: {', '.join(unknown)}.")
@@ -45,7 +49,9 @@ def read_rtstruct(dataset: Dataset, path: Path) -> Contents:
     segments, grid = fill_rois(areas, grid, path, notes, "No images could be used" if faults else _ABSENT)
     simulated = dataset.get("StructureSetDescription") == SIMULATED
     round_field = series.round_field(segments, notes) if series else None
-    return Contents(segments, grid, notes, anonymous(frame), anonymous(uid), simulated, round_field)
+    return Contents(
+        segments, grid, notes, anonymous(frame), anonymous(uid), simulated, round_field, markers=markers
+    )
 
 
 def fill_rois(

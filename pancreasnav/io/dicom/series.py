@@ -15,9 +15,10 @@ from pancreasnav.anatomy import Segment
 from pancreasnav.anatomy.cuts import Cut, round_field_of
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Image, Mask
-from pancreasnav.io.dicom.dataset import parsing, read_dataset, read_start
+from pancreasnav.io.dicom.dataset import parsing, patient_of, read_dataset, read_start
 from pancreasnav.io.dicom.planes import frame_groups, frame_plane, group_item, stack_grid
 from pancreasnav.io.files import entries_of, existing, is_dicom, reading, utf8_name
+from pancreasnav.io.identifiers import anonymous
 
 _MOST_FILES = 20_000
 _MOST_NEIGHBOURS = 200
@@ -65,9 +66,12 @@ class Series:
         for index, pixels in self._pixels(self.slices):
             values[:, :, index] = pixels
         for below, above in pairwise(sorted(self.slices)):
-            between = np.linspace(values[:, :, below], values[:, :, above], above - below + 1, axis=2)
-            values[:, :, below + 1 : above] = between[:, :, 1:-1]
-        return Image(values, self.grid.affine)
+            for index in range(below + 1, above):
+                share = (index - below) / (above - below)
+                values[:, :, index] = (1 - share) * values[:, :, below] + share * values[:, :, above]
+        with parsing(next(iter(self.slices.values())).path):
+            frame, uid = (self.header.get(key) for key in ("FrameOfReferenceUID", "SeriesInstanceUID"))
+            return Image(values, self.grid.affine, anonymous(frame), anonymous(uid), patient_of(self.header))
 
     def round_field(self, segments: Sequence[Segment], notes: list[str]) -> Cut | None:
         """The widest that three slices through these structures show, since a cone narrows at its ends."""

@@ -1,14 +1,16 @@
 """Finding and opening DICOM segmentations of either kind."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from pancreasnav.anatomy.names import is_predicted
 from pancreasnav.errors import InputError
 from pancreasnav.io.contents import Contents
-from pancreasnav.io.dicom.dataset import parsing, read_dataset, read_start
+from pancreasnav.io.dicom.dataset import parsing, patient_of, read_dataset, read_start
+from pancreasnav.io.dicom.rois import series_uid
 from pancreasnav.io.dicom.rtstruct import read_rtstruct
 from pancreasnav.io.dicom.seg import read_seg
-from pancreasnav.io.dicom.series import dicom_files
+from pancreasnav.io.dicom.series import Series, dicom_files, find_series
 from pancreasnav.io.files import entries_of
 from pancreasnav.io.provenance import is_own_output
 
@@ -22,7 +24,25 @@ def read_dicom_structures(path: Path) -> Contents:
             raise InputError(
                 f"{path} is DICOM {modality or 'of no modality'}, not a segmentation. Give RTSTRUCT or SEG."
             )
-        return _READERS[modality](dataset, path)
+        return replace(_READERS[modality](dataset, path), patient_id=patient_of(dataset))
+
+
+def images_of(path: Path) -> Series:
+    """The series that a DICOM segmentation was drawn on, from its own folder or one near it."""
+    notes: list[str] = []
+    with parsing(path):
+        dataset = read_dataset(path, pixels=False)
+        frames = [
+            roi.get("ReferencedFrameOfReferenceUID") for roi in dataset.get("StructureSetROISequence") or []
+        ]
+        uid = series_uid(dataset, next(filter(None, frames), None))
+    if series := find_series(uid, path, notes):
+        return series
+    raise InputError(
+        " ".join(
+            [f"The images that {path} was drawn on were not found near it.", *notes, "Give their folder."]
+        )
+    )
 
 
 def holds_structures(path: Path) -> bool:

@@ -16,6 +16,7 @@ from pancreasnav.geometry import Mask
 from pancreasnav.geometry.distance import quick_tree
 from pancreasnav.geometry.rigid import transform_points
 from pancreasnav.motion.evidence.alignment import OwnFit, refine
+from pancreasnav.motion.evidence.identity import differ
 from pancreasnav.motion.evidence.pairing import Pair
 from pancreasnav.motion.evidence.tissue import tissue_of
 from pancreasnav.motion.evidence.walls import Wall, mean_by, thinned
@@ -48,7 +49,7 @@ def find_copies(
     """Refuses when nothing that breathes was drawn anew on another image."""
     # A copied bone or aorta is as right as the match that carried it over.
     mobile = [pair for pair in pairs if tissue_of(pair.name).breathes] or list(pairs)
-    rigid = [pair for pair in mobile if _is_copy(pair, walls[pair.name], fits[pair.name].pose)]
+    rigid = [pair for pair in mobile if is_rigid_copy(pair, walls[pair.name], fits[pair.name].pose)]
     rejected: set[Pair] = set()
     may_differ = not planning.image_id or planning.image_id != daily.image_id
     for match in [np.eye(4)] if registration is None else [np.eye(4), registration]:
@@ -58,13 +59,13 @@ def find_copies(
             return Copies([], [], blind=may_differ)
         if not same_image:
             resampled = [pair for pair in rigid if _was_resampled(pair, match)]
-            unmoved |= {pair for pair in resampled if _is_copy(pair, walls[pair.name], match)}
+            unmoved |= {pair for pair in resampled if is_rigid_copy(pair, walls[pair.name], match)}
         rejected |= unmoved
     left = [pair for pair in mobile if pair not in rejected]
     telling = [pair for pair in left if len(pair.outline) >= _FEWEST_POINTS]
     rigid = [pair for pair in telling if pair in rigid]
     together = _moved_together(rigid, left, walls, fits)
-    if _differ(planning.image_id, daily.image_id) and len(together) > 1:
+    if differ(planning.image_id, daily.image_id) and len(together) > 1:
         rejected.update(together)
     names = [pair.name for pair in mobile if pair in rejected]
     if len(names) == len(mobile):
@@ -89,7 +90,7 @@ def is_exact_copy(pair: Pair, match: np.ndarray) -> bool:
     return bool(np.isfinite(gaps).sum() >= _SAME_POINTS * len(drawn))
 
 
-def _is_copy(pair: Pair, wall: Wall, match: np.ndarray) -> bool:
+def is_rigid_copy(pair: Pair, wall: Wall, match: np.ndarray) -> bool:
     """Whether the outline's local mean heights above the wall are no more than voxels alone cause."""
     points = transform_points(match, thinned(pair.outline, 4000))
     if np.median(wall.touch(thinned(points, 100)).distance) > 1.5:
@@ -118,7 +119,7 @@ def _moved_together(
             pair.name: points[pair.name] for pair in rigid if _apart(pair, start, fits[pair.name].pose) < 2
         }
         match = refine(walls, near, start[None], (2.0, 1.0, 1.0))[0]
-        most = max(most, [pair for pair in pairs if _is_copy(pair, walls[pair.name], match)], key=len)
+        most = max(most, [pair for pair in pairs if is_rigid_copy(pair, walls[pair.name], match)], key=len)
     return most
 
 
@@ -130,7 +131,7 @@ def _apart(pair: Pair, first: np.ndarray, second: np.ndarray) -> float:
 def _same_image(planning: Anatomy, daily: Anatomy, match: np.ndarray) -> bool:
     if planning.image_id and daily.image_id:
         return planning.image_id == daily.image_id
-    if _differ(planning.frame_of_reference, daily.frame_of_reference):
+    if differ(planning.frame_of_reference, daily.frame_of_reference):
         return False
     if planning.grid is None or daily.grid is None:
         return planning.grid is daily.grid
@@ -149,7 +150,3 @@ def _was_resampled(pair: Pair, match: np.ndarray) -> bool:
 
 def _voxel_edges(structure: Structure) -> np.ndarray:
     return structure.source.affine[:3, :3] if isinstance(structure.source, Mask) else np.zeros((3, 3))
-
-
-def _differ(first: str | None, second: str | None) -> bool:
-    return bool(first and second and first != second)

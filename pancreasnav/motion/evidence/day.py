@@ -1,14 +1,17 @@
 """One daily image's evidence: chosen, aligned, screened, and related to the clinic's registration."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from pancreasnav.anatomy import Anatomy
-from pancreasnav.anatomy.vocabulary import label_of
+from pancreasnav.anatomy.vocabulary import MERGED_INTO, label_of
 from pancreasnav.errors import InputError
-from pancreasnav.geometry.rigid import is_rigid, transform_points
+from pancreasnav.geometry.rigid import fit_rigid, is_rigid, transform_points
+from pancreasnav.imaging import Registration
+from pancreasnav.motion.evidence.alignment import Alignment
 from pancreasnav.motion.evidence.copies import find_copies
+from pancreasnav.motion.evidence.departures import find_departures
 from pancreasnav.motion.evidence.pairing import Pair, choose_evidence
 from pancreasnav.motion.evidence.planned import Planned
 from pancreasnav.motion.evidence.screening import Screened, in_words, screen
@@ -23,9 +26,12 @@ class Day:
     """`faults` are the contours set aside for being wrong, and `unused` those that never could serve.
 
     `suspect` names those that may have been carried over; if all were, together, the day is `blind`.
-    `registration` takes the day to the plan.
+    `registration` takes the day to the plan. `outlines` are the daily points (n, 3) that count: beside
+    `images`, only those that depart from them, and `replaced` (n, 3) is where they were in the plan.
     """
 
+    scan: Anatomy
+    outlines: dict[str, np.ndarray]
     pairs: dict[str, Pair]
     walls: dict[str, Wall]
     screened: Screened
@@ -35,14 +41,37 @@ class Day:
     blind: bool
     registration: np.ndarray | None
     cautions: tuple[str, ...] = ()
+    images: Registration | None = None
+    replaced: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
 
     @property
-    def outlines(self) -> dict[str, np.ndarray]:
-        return {name: pair.outline for name, pair in self.pairs.items()}
+    def bone_match(self) -> np.ndarray | None:
+        """The images' match on the spine, from the day to the plan."""
+        return (
+            np.linalg.inv(self.images.deformation.pose) if self.images and self.images.bone_matched else None
+        )
+
+    @property
+    def drawn(self) -> Anatomy:
+        """The scan without the contours that are faulty, or that were carried and never corrected."""
+        wrong = {*self.faults, *(part for part, wholes in MERGED_INTO.items() if self.faults.keys() & wholes)}
+        unedited = {name for name, each in self.scan.items() if each.carried and name not in self.outlines}
+        return self.scan.without(*wrong, *unedited)
+
+    def why_useless(self, planned: Planned, p90_mm: float, setup_mm: float | None) -> str:
+        """The refusal of a day that leaves this error."""
+        label = planned.target.label
+        if self.images is not None:
+            return f"The images leave the {label}'s place open by {p90_mm:.0f} mm. Draw the organs round it."
+        remedy = "Draw more of the organs round it, or on more slices."
+        if self.strays_from_bone(planned.target.centroid, setup_mm):
+            remedy = "They lie far from the match on bone: check it, or leave out the set-up error."
+        names = ", ".join(self.pairs)
+        return f"The daily contours ({names}) leave the {label}'s place open by {p90_mm:.0f} mm. {remedy}"
 
     def strays_from_bone(self, centre: np.ndarray, setup_mm: float | None) -> bool:
         """Whether the organs lie further from a match on bone than its error and a deep breath explain."""
-        if setup_mm is None or self.registration is None:
+        if setup_mm is None or self.registration is None or self.images is not None:
             return False
         way = _way_apart(self, self.registration, centre)
         return bool(np.linalg.norm(way / (_DEEP_BREATH_MM + 2 * setup_mm)) > 1)
@@ -50,18 +79,20 @@ class Day:
     def without(self, names: list[str]) -> "Day":
         outlines = {name: points for name, points in self.outlines.items() if name not in names}
         screened = screen(self.walls, outlines)
-        return replace(self, pairs={name: self.pairs[name] for name in screened.fits}, screened=screened)
+        pairs = {name: self.pairs[name] for name in screened.fits}
+        return replace(
+            self, outlines={name: outlines[name] for name in pairs}, pairs=pairs, screened=screened
+        )
 
 
 def read_day(
     planned: Planned, daily: Anatomy, wanted: tuple[str, ...] | None, registration: np.ndarray | None
 ) -> Day:
-    planning = planned.anatomy
-    if registration is not None and not is_rigid(registration := np.asarray(registration, dtype=float)):
-        raise InputError(
-            "The registration must be a rigid 4×4 matrix that takes the daily image to the plan."
-        )
-    chosen, unused = choose_evidence(planning, daily, planned.target, wanted)
+    """The evidence of daily contours alone."""
+    planning, registration = planned.anatomy, _rigid(registration)
+    carried = [name for name, structure in daily.items() if structure.carried]
+    chosen, unused = choose_evidence(planning, daily.without(*carried), planned.target, wanted)
+    unused |= dict.fromkeys(carried, "was carried from the plan, so it serves only beside the images")
     if not chosen:
         raise InputError(
             f"No daily contour can show where the {label_of(planned.target.name)} is: {in_words(unused)}. "
@@ -74,7 +105,10 @@ def read_day(
     faults = screened.set_aside | dict.fromkeys(
         copies.rejected, "is an unedited copy of the planning contour"
     )
-    day = Day(pairs, walls, screened, unused, faults, copies.suspect, copies.blind, registration)
+    outlines = {name: pair.outline for name, pair in pairs.items()}
+    day = Day(
+        daily, outlines, pairs, walls, screened, unused, faults, copies.suspect, copies.blind, registration
+    )
     if copies.rejected:
         day = day.without(copies.rejected)
         day = replace(day, faults=faults | day.screened.set_aside)
@@ -90,6 +124,50 @@ def read_day(
             )
             day = replace(day, cautions=(caution,))
     return day
+
+
+def read_images(
+    planned: Planned,
+    daily: Anatomy,
+    images: Registration,
+    wanted: tuple[str, ...] | None,
+    registration: np.ndarray | None,
+) -> Day:
+    """The evidence of registered images, and of any daily contours where they add to it."""
+    chosen, unused = choose_evidence(planned.anatomy, daily, planned.target, wanted)
+    walls = {pair.name: planned.wall(pair) for pair in chosen}
+    outlines, fits, faults, replaced = find_departures(chosen, walls, images)
+    unused |= {name: "agrees with the images, so it adds nothing" for name in fits if name not in outlines}
+    pose = fit_rigid(images.deformation(planned.nodes), planned.nodes)
+    screened = Screened(Alignment(pose, pose[None]), fits, faults)
+    pairs = {pair.name: pair for pair in chosen if pair.name in outlines}
+    day = Day(
+        daily,
+        outlines,
+        pairs,
+        walls,
+        screened,
+        unused,
+        faults,
+        [],
+        False,
+        _rigid(registration),
+        (),
+        images,
+        replaced,
+    )
+    if day.registration is None:
+        return replace(day, registration=day.bone_match)
+    _check_registration(day, day.registration, planned.target.centroid)
+    return day
+
+
+def _rigid(registration: np.ndarray | None) -> np.ndarray | None:
+    if registration is not None and not is_rigid(registration := np.asarray(registration, dtype=float)):
+        raise InputError(
+            "The registration must be a rigid 4×4 matrix that takes the daily image to the plan."
+        )
+    return registration
 
 
 def _check_registration(day: Day, registration: np.ndarray, centre: np.ndarray) -> None:

@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from pancreasnav.anatomy import Anatomy
 from pancreasnav.geometry import Surface
+from pancreasnav.geometry.distance import SurfaceLocator
 from pancreasnav.motion.evidence.pairing import Pair
 from pancreasnav.motion.evidence.walls import Patches, Wall, far_apart, sample_surface
 
@@ -42,6 +43,10 @@ class Planned:
         if key not in self._patches:
             self._patches[key] = Patches(walls, self.nodes, most)
         return self._patches[key]
+
+    @cached_property
+    def locator(self) -> SurfaceLocator:
+        return SurfaceLocator(self.target.surface)
 
     @cached_property
     def lies_in_pancreas(self) -> bool:

@@ -1,7 +1,8 @@
 """Aligning one image's outlines with the planning walls, without those that cannot be this patient's."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from pancreasnav.motion.evidence.tissue import tissue_of
 from pancreasnav.motion.evidence.walls import Wall, thinned
 
 _FURTHEST_MM = 45.0
+_UNSEEN = "lies outside the planning scan"
 _LARGE_TURN_DEGREES = 30.0
 _USUAL_STRANGENESS, _STRANGER_SHARE = 0.35, 0.8
 
@@ -26,15 +28,16 @@ class Screened:
     set_aside: dict[str, str]
 
     @property
-    def own_poses(self) -> dict[str, np.ndarray]:
-        return {name: fit.pose for name, fit in self.fits.items()}
+    def to_plan(self) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
+        """For each structure, its own rigid fit as a function of daily points (n, 3)."""
+        return {name: partial(transform_points, fit.pose) for name, fit in self.fits.items()}
 
 
 def screen(walls: Mapping[str, Wall], outlines: Outlines, image: str = "daily") -> Screened:
     """Refuses when the doubtful structures are too many for the rest to be believed."""
     alignment = align({name: walls[name] for name in outlines}, outlines)
     fits = {name: fit_alone(name, walls[name], points, alignment.pose) for name, points in outlines.items()}
-    unseen = {name: "lies outside the planning scan" for name, fit in fits.items() if np.isnan(fit.misfit_mm)}
+    unseen = {name: _UNSEEN for name, fit in fits.items() if np.isnan(fit.misfit_mm)}
     fits = {name: fit for name, fit in fits.items() if name not in unseen}
     strangeness = {name: fit.misfit_mm / tissue_of(name).stranger_mm for name, fit in fits.items()}
     # Where every contour is rough, one rough contour is no stranger.
@@ -42,10 +45,8 @@ def screen(walls: Mapping[str, Wall], outlines: Outlines, image: str = "daily") 
     faults = {}
     for name, fit in fits.items():
         placed = transform_points(alignment.pose, thinned(outlines[name], 100))
-        if misplaced := _misplaced(name, fit, walls, placed):
-            faults[name] = misplaced
-        elif strangeness[name] > leeway:
-            faults[name] = _unlike(fit)
+        if fault := fault_of(name, fit, walls, placed, leeway):
+            faults[name] = fault
     sound = {name: fit for name, fit in fits.items() if name not in faults}
     # Turned far enough, a kidney passes for the other one, so a large turn needs a clean fit.
     turned = degrees_turned(alignment.pose) > _LARGE_TURN_DEGREES
@@ -67,7 +68,12 @@ def in_words(reasons: Mapping[str, str]) -> str:
     return "; ".join(f"{name} {reason}" for name, reason in reasons.items())
 
 
-def _misplaced(name: str, fit: OwnFit, walls: Mapping[str, Wall], placed: np.ndarray) -> str | None:
+def fault_of(
+    name: str, fit: OwnFit, walls: Mapping[str, Wall], placed: np.ndarray, leeway: float = 1.0
+) -> str | None:
+    """Why a contour cannot be this structure, if so. `placed` (n, 3) is its outline, laid on the plan."""
+    if np.isnan(fit.misfit_mm):
+        return _UNSEEN
     gap = float(np.median(walls[name].touch(placed).distance))
     if fit.offset_mm > _FURTHEST_MM or gap > _FURTHEST_MM / 2:
         gaps = {other: np.median(wall.touch(placed).distance) for other, wall in walls.items()}
@@ -75,7 +81,7 @@ def _misplaced(name: str, fit: OwnFit, walls: Mapping[str, Wall], placed: np.nda
         if nearest != name and gaps[nearest] < 10:
             return f"lies where the {label_of(nearest)} is, so its name looks wrong"
         return f"lies {max(fit.offset_mm, gap):.0f} mm from where the other structures put it"
-    return None
+    return _unlike(fit) if fit.misfit_mm > leeway * tissue_of(name).stranger_mm else None
 
 
 def _unlike(fit: OwnFit) -> str:

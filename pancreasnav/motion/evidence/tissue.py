@@ -30,8 +30,8 @@ class Tissue:
         return self.mobility >= 0.3
 
 
-# Along R, A and S, for a mobility of 1. A pancreatic tumour then strays over 10 mm on two days in five.
-FROM_BONE_MM = np.array([4.7, 6.0, 11.3])
+SOFT_TISSUE = "soft tissue"
+"""The name under which unsegmented tissue round the target takes part in a fit."""
 
 _SKELETON = Tissue(0.0, softness=0.1, slide_mm=0.3, stranger_mm=4.0)
 _GUT = Tissue(1.0, slide_mm=2.4, reshape_mm=2.5, bulge_mm=40.0, wander_mm=6.0, stranger_mm=13.0)
@@ -52,6 +52,7 @@ _TISSUES = {
     "aorta": Tissue(0.1, softness=0.3, slide_mm=0.5, stranger_mm=5.0),
     "gtv": Tissue(0.75, reshape_mm=0.3, wander_mm=0.2, stranger_mm=6.0),
     "spinal_cord": _SKELETON,
+    SOFT_TISSUE: _GLAND,
     **dict.fromkeys(("inferior_vena_cava", "esophagus"), Tissue(0.5, 0.7, slide_mm=1.0, reshape_mm=1.0)),
     **dict.fromkeys(("stomach", "stomach_and_duodenum"), _GUT),
     **dict.fromkeys(("small_bowel", "colon"), _BOWEL),
@@ -66,7 +67,8 @@ _BY_WORD = (
     ({"vertebra", "vertebrae", "vb", "spine", "spinalcanal", "autochthon", "iliopsoas"}, _SKELETON),
     ({"lung", "lungs"}, _LUNG),
     ({"bowel", "jejunum", "ileum"}, _BOWEL),
-    ({"fiducial", "fiducials", "marker", "markers", "clip", "clips", "stent"}, _GLAND),
+    ({"fiducial", "fiducials", "marker", "markers", "clip", "clips"}, _GLAND),
+    ({"stent"}, Tissue(0.75, slide_mm=3.2, stranger_mm=6.0)),
 )
 
 

@@ -3,12 +3,8 @@
 from typing import NamedTuple
 
 from pancreasnav.motion.prediction.patterns import PublishedPattern, SampledPattern
+from pancreasnav.motion.prediction.priors import Priors
 from pancreasnav.motion.prediction.process import Pattern
-
-_ALONE_MM, _BESIDE_OTHERS_MM = 7.0, 3.2
-_ANY_BREATH = 2.2  # over the cohort's typical one, since the planning image may lie anywhere in a deep one
-_DIFFERENCES = 0.6  # a cohort's accidents would otherwise pass to the target
-_BESIDE_OWN = 0.2
 
 
 class Breathing(NamedTuple):
@@ -21,11 +17,18 @@ class Breathing(NamedTuple):
     borrowed: Pattern | None
 
     @classmethod
-    def of(cls, own: SampledPattern | None, cohort: SampledPattern | None) -> "Breathing":
-        rest = PublishedPattern(_BESIDE_OTHERS_MM)
+    def of(
+        cls, own: SampledPattern | None, cohort: SampledPattern | None, priors: Priors, share: float = 1.0
+    ) -> "Breathing":
+        """`share` scales every breath: it is below one for gated and breath-hold scans."""
+        rest = PublishedPattern(share * priors.other_breath_mm, priors)
         if own is not None:
-            return cls([own, rest] if cohort is None else [own, cohort.scaled(_BESIDE_OWN), rest], None)
+            others = [] if cohort is None else [cohort.scaled(share * priors.cohort_beside_own)]
+            return cls([own.scaled(share), *others, rest], None)
         if cohort is None:
-            return cls([PublishedPattern(_ALONE_MM)], PublishedPattern(_ALONE_MM))
-        typical, differences = cohort.scaled(1.0, slice(1)), cohort.scaled(_DIFFERENCES, slice(1, None))
-        return cls([typical.scaled(_ANY_BREATH), differences, rest], typical)
+            published = PublishedPattern(share * priors.breath_mm, priors)
+            return cls([published], published)
+        # The planning image may lie anywhere in a deep breath, and a cohort's accidents must not pass on.
+        typical = cohort.scaled(share, slice(1))
+        differences = cohort.scaled(share * priors.cohort_differences, slice(1, None))
+        return cls([typical.scaled(priors.cohort_depth), differences, rest], typical)

@@ -9,6 +9,7 @@ from pancreasnav.geometry import Surface
 from pancreasnav.motion.evidence.walls import far_apart, sample_surface
 from pancreasnav.motion.model import Model, PatientMotion
 from pancreasnav.motion.prediction.patterns import SampledPattern, carried, principal_pattern
+from pancreasnav.motion.prediction.priors import Priors
 
 _SAMPLES_A_STRUCTURE = 60
 _MODES = 24
@@ -18,7 +19,10 @@ _FEWEST_PATIENTS = 2
 class CohortBreathing:
     """The patients' moves at corresponding points of those `available` structures that most of them have."""
 
-    def __init__(self, model: Model, available: Collection[str], target: str) -> None:
+    def __init__(
+        self, model: Model, available: Collection[str], target: str, priors: Priors | None = None
+    ) -> None:
+        self._priors = priors or Priors()
         self._target, self._names = target, _shared_structures(model, available, target)
         rows = {name: far_apart(model.templates[name].vertices, _SAMPLES_A_STRUCTURE) for name in self._names}
         self._patients = {}
@@ -28,7 +32,7 @@ class CohortBreathing:
             moves = {name: np.moveaxis(own[1:] - own[0], 0, 2) for name, own in phases.items()}
             if target in moves:
                 # Tumours lie in different places, so only what each did beyond its neighbours carries over.
-                moves[target] = moves[target] - _by_neighbours(target, starts, moves)
+                moves[target] = moves[target] - _by_neighbours(target, starts, moves, self._priors)
             self._patients[patient] = starts, moves
 
     def laid_over(
@@ -42,8 +46,8 @@ class CohortBreathing:
         }
         moves = {name: np.concatenate([one[name] for one in ways], axis=2) for name in self._names}
         if self._target in moves:
-            moves[self._target] += _by_neighbours(self._target, points, moves)
-        return principal_pattern(points, moves, _MODES, follower=self._target)
+            moves[self._target] += _by_neighbours(self._target, points, moves, self._priors)
+        return principal_pattern(points, moves, _MODES, self._priors, follower=self._target)
 
 
 def _shared_structures(model: Model, available: Collection[str], target: str) -> list[str]:
@@ -65,6 +69,7 @@ def _fitted(points: np.ndarray, surface: Surface) -> np.ndarray:
 
 
 def _by_neighbours(
-    target: str, points: Mapping[str, np.ndarray], moves: Mapping[str, np.ndarray]
+    target: str, points: Mapping[str, np.ndarray], moves: Mapping[str, np.ndarray], priors: Priors
 ) -> np.ndarray:
-    return carried(target, points[target], {name: at for name, at in points.items() if name != target}, moves)
+    neighbours = {name: at for name, at in points.items() if name != target}
+    return carried(target, points[target], neighbours, moves, priors)

@@ -1,14 +1,18 @@
-"""Fitting the displacement of all tissue to one image's outlines, without point correspondence."""
+"""Fitting the displacement of all tissue to one image's outlines and grey values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from pancreasnav.errors import InputError
-from pancreasnav.geometry.rigid import transform_points, turn_about
+from pancreasnav.geometry.rigid import rigid_modes, transform_points, turn_about
 from pancreasnav.motion.evidence.alignment import Outlines
+from pancreasnav.motion.evidence.images import Blocks
+from pancreasnav.motion.evidence.tissue import SOFT_TISSUE
 from pancreasnav.motion.evidence.walls import Patches, mean_by, thinned
+from pancreasnav.motion.prediction.priors import Priors
 from pancreasnav.motion.prediction.process import (
     Measurements,
     Pattern,
@@ -20,6 +24,7 @@ from pancreasnav.motion.prediction.process import (
 )
 
 _POINTS_A_PATCH = 24
+_LEARNING_STEPS = (0, 2, 1, 1, 0)  # in each round
 _FREE_SHIFT_MM = 60.0
 _LEVER_MM = 150.0  # a turn of one radian counts as this shift
 _PATCH_FLOOR_MM = 0.08
@@ -32,12 +37,29 @@ _TOO_LITTLE = (
 )
 
 
+class Contours(NamedTuple):
+    """The planning patches, daily outlines (n, 3) by name, and mappings that lay each near its own."""
+
+    patches: Patches
+    outlines: Outlines
+    to_plan: Mapping[str, Callable[[np.ndarray], np.ndarray]]
+
+    def thinned_outlines(self) -> dict[str, np.ndarray]:
+        """Each outline with no more points than its patches need."""
+        return {
+            name: thinned(self.outlines[name], _POINTS_A_PATCH * int(np.sum(self.patches.owners == name)))
+            for name in self.patches.walls
+            if name in self.outlines
+        }
+
+
 @dataclass(frozen=True, eq=False)
 class Field:
     """The posterior. A planning point x lies at `pose` · (x + displacement) on the image."""
 
     pose: np.ndarray
     patterns: Sequence[Pattern]
+    priors: Priors
     scales: Scales
     sites: Places
     seen: Measurements
@@ -51,7 +73,7 @@ class Field:
         return self.inverse @ self.seen.heights
 
     def places(self, name: str, points: np.ndarray) -> Places:
-        return Places.of(points, name, self.patterns)
+        return Places.of(points, name, self.patterns, self.priors)
 
     def displacements(self, places: Places) -> np.ndarray:
         return self._with_measurements(places) @ self.weights
@@ -82,56 +104,66 @@ class Field:
         return np.concatenate([_rigid_modes(places.points, self.pivot, self.setup_mm), *scaled], axis=2)
 
     def _kernel(self, first: Places, second: Places) -> np.ndarray:
-        kernel = np.tensordot(self.scales.shared, shared_kernels(first, second), axes=1)
+        kernel = np.tensordot(self.scales.shared, shared_kernels(first, second, self.priors), axes=1)
         for name, scale in self.scales.slide.items():
             rows, columns = first.owners == name, second.owners == name
             kernel[np.ix_(rows, columns)] += scale * slide_kernel(
-                name, first.points[rows], second.points[columns]
+                name, first.points[rows], second.points[columns], self.priors
             )
         return kernel
 
 
 def fit_field(
-    patches: Patches,
-    outlines: Outlines,
+    contours: Contours | None,
+    blocks: Blocks | None,
     patterns: Sequence[Pattern],
+    priors: Priors,
     common: np.ndarray,
-    own_poses: Mapping[str, np.ndarray],
     setup_mm: float | None = None,
     least_scale: float = 0.0,
     rounds: int = 5,
 ) -> Field:
     """Alternate between matching the outlines to the moved walls and solving for the motion.
 
-    `common` and `own_poses` take the image to the planning one: the whole patient, and each structure to
-    start with. With `setup_mm`, `common` is the skeleton's pose to within that error; otherwise it is free.
+    `common` takes the image to the planning one. With `setup_mm` it is the skeleton's pose to within that
+    error; otherwise it is free. The `blocks` of the images are matched already.
     """
-    places = Places.of(patches.centres, patches.owners, patterns)
-    pivot, spread = patches.centres.mean(axis=0), _FREE_SHIFT_MM if setup_mm is None else setup_mm
-    rigid = _rigid_modes(places.points, pivot, spread)
-    counts = {name: _POINTS_A_PATCH * int(np.sum(patches.owners == name)) for name in patches.walls}
-    points = {name: thinned(outlines[name], count) for name, count in counts.items() if name in outlines}
-    guesses = {name: transform_points(own_poses[name], own) for name, own in points.items()}
-    seen, matched = _measure(patches, points, common, guesses)
-    shares = patches.shares(seen.rows)
-    if sum(shares.values()) < _LEAST_SEEN:
+    sites = [(contours.patches.centres, contours.patches.owners)] if contours else []
+    sites += [(blocks.points, np.full(len(blocks.points), SOFT_TISSUE))] if blocks else []
+    points, owners = map(np.concatenate, zip(*sites, strict=True))
+    places = Places.of(points, owners, patterns, priors)
+    pivot, spread = points.mean(axis=0), _FREE_SHIFT_MM if setup_mm is None else setup_mm
+    rigid = _rigid_modes(points, pivot, spread)
+    drawn = contours.thinned_outlines() if contours else {}
+    guesses = {name: contours.to_plan[name](drawn[name]) for name in drawn if contours}
+
+    def measured() -> tuple[Measurements, dict[str, np.ndarray]]:
+        walls, matched = _measure(contours.patches, drawn, common, guesses) if contours else (None, {})
+        both = filter(None, (walls, blocks and _measure_blocks(blocks, common, len(points))))
+        seen = Measurements(*map(np.concatenate, zip(*both, strict=True)))
+        if len(seen.rows) < _FEWEST_PATCHES:
+            raise InputError(_TOO_LITTLE)
+        return seen, matched
+
+    seen, matched = measured()
+    shares = contours.patches.shares(seen.rows) if contours else {}
+    if not blocks and sum(shares.values()) < _LEAST_SEEN:
         raise InputError(_TOO_LITTLE)
-    process = Process(places, rigid, max(least_scale, _least_scale(shares)))
-    for step in range(rounds):
-        inverse = process.invert(seen, learning_steps=(0, 2, 1, 1, 0)[min(step, 4)])
-        sites = places.take(seen.rows)
-        field = Field(
-            np.linalg.inv(common), patterns, process.scales, sites, seen, inverse, pivot, spread, shares
-        )
-        if step == rounds - 1:
+    process = Process(places, rigid, max(least_scale, 0.0 if blocks else _least_scale(shares)), priors)
+    # Blocks start the outlines so near their place that they need no matching again.
+    for step, learning_steps in enumerate(_LEARNING_STEPS[:rounds] if not blocks else [sum(_LEARNING_STEPS)]):
+        inverse = process.invert(seen, learning_steps)
+        pose, at = np.linalg.inv(common), places.take(seen.rows)
+        field = Field(pose, patterns, priors, process.scales, at, seen, inverse, pivot, spread, shares)
+        if blocks or step == rounds - 1:
             break
         moves = field.displacements(places)
-        guesses = {name: transform_points(common, own) - moves[matched[name]] for name, own in points.items()}
+        guesses = {name: transform_points(common, own) - moves[matched[name]] for name, own in drawn.items()}
         if setup_mm is None:
             # Folding the rigid part into the pose keeps large turns exact and its prior flat.
             motion = spread * np.einsum("n,nd,ndk->k", field.weights, seen.normals, rigid[seen.rows])
             common = np.linalg.inv(turn_about(pivot, motion[3:] / _LEVER_MM, motion[:3])) @ common
-        seen, matched = _measure(patches, points, common, guesses)
+        seen, matched = measured()
     return field
 
 
@@ -162,13 +194,16 @@ def _measure(
     means = mean_by(groups, np.vstack(columns), len(scatter), weight)
     support = np.bincount(groups, weight, len(scatter))
     rows = np.flatnonzero(support > 0.5)
-    if len(rows) < _FEWEST_PATCHES:
-        raise InputError(_TOO_LITTLE)
     variances = scatter[rows] / support[rows] + _PATCH_FLOOR_MM**2
     return Measurements(rows, means[rows, :3], means[rows, 3], variances), matched
 
 
+def _measure_blocks(blocks: Blocks, common: np.ndarray, place_count: int) -> Measurements:
+    """The blocks are the last of the places."""
+    ways = transform_points(common, blocks.positions) - blocks.points
+    rows = np.arange(place_count - len(ways), place_count)
+    return Measurements(rows, blocks.directions, np.vecdot(ways, blocks.directions), blocks.variances)
+
+
 def _rigid_modes(points: np.ndarray, pivot: np.ndarray, spread_mm: float) -> np.ndarray:
-    shifts = np.broadcast_to(np.eye(3), (len(points), 3, 3))
-    turns = np.swapaxes(np.cross(np.eye(3), (points - pivot)[:, None]), 1, 2) / _LEVER_MM
-    return spread_mm * np.concatenate([shifts, turns], axis=2)
+    return spread_mm * rigid_modes(points, pivot) / np.repeat([1.0, _LEVER_MM], 3)

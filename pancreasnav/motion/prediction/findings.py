@@ -1,11 +1,14 @@
 """What follows from a predicted position: its shift, the ITV, evidence, cautions and agreement."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from pancreasnav.geometry import Surface
 from pancreasnav.geometry.metrics import centre_distance, dice, surface_distances
 from pancreasnav.geometry.rigid import transform_points
 from pancreasnav.motion.evidence.day import Day
+from pancreasnav.motion.evidence.markers import Marker
 from pancreasnav.motion.evidence.planned import Planned
 from pancreasnav.motion.evidence.screening import in_words
 from pancreasnav.motion.model import Model
@@ -15,12 +18,13 @@ from pancreasnav.motion.prediction.own_breathing import OwnBreathing
 from pancreasnav.motion.prediction.result import Agreement, Evidence, Shift
 
 _WIDE_MM = 10.0
+_CONTRADICTION, _DRAWING_MM = 1.3, 1.5  # in stated errors, and for the drawing's own
 
 
-def shift_of(planned: Planned, day: Day, surface: Surface) -> Shift | None:
-    if day.registration is None:
+def shift_of(planned: Planned, registration: np.ndarray | None, surface: Surface) -> Shift | None:
+    if registration is None:
         return None
-    way = transform_points(day.registration, surface.centroid) - planned.target.surface.centroid
+    way = transform_points(registration, surface.centroid) - planned.target.surface.centroid
     return Shift(*(way * [-1, -1, 1]).tolist())
 
 
@@ -51,13 +55,23 @@ def cautions_of(
     model: Model | None,
     own: OwnBreathing | None,
     estimate: Estimate,
+    markers: Sequence[Marker],
+    agreement: Agreement | None,
     setup_mm: float | None,
 ) -> tuple[str, ...]:
     name, cautions = planned.target.label, list(day.cautions)
+    if agreement is not None and agreement.centre_mm > _CONTRADICTION * estimate.p90_mm + _DRAWING_MM:
+        cautions.append(
+            f"The {name} that was drawn on the day lies {agreement.centre_mm:.0f} mm from this "
+            "prediction, far "
+            f"beyond its stated error. One of the two is wrong: check both on the image."
+        )
     if model is not None and model.simulated:
         cautions.append("The model was built from simulated motion. Do not use it for a real patient.")
-    if day.faults:
-        cautions.append(f"Set aside: {in_words(day.faults)}.")
+    if faults := day.faults | {marker.name: marker.fault for marker in markers if marker.fault}:
+        cautions.append(f"Set aside: {in_words(faults)}.")
+    if day.images is not None and not day.images.bone_matched:
+        cautions.append("The daily image shows too little of the spine for a match on bone.")
     if day.blind:
         cautions.append(
             "The daily contours are the planning ones, unchanged or moved rigidly together. They show "

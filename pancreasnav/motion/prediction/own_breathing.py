@@ -7,23 +7,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from pancreasnav.anatomy import Anatomy
+from pancreasnav.anatomy.cohort import MOST_PHASES
 from pancreasnav.errors import InputError
 from pancreasnav.geometry.rigid import fit_rigid, transform_points
 from pancreasnav.motion.evidence.copies import is_exact_copy
+from pancreasnav.motion.evidence.identity import check_one_patient
 from pancreasnav.motion.evidence.pairing import Pair, choose_evidence
 from pancreasnav.motion.evidence.planned import Planned
 from pancreasnav.motion.evidence.screening import screen
 from pancreasnav.motion.evidence.walls import far_apart
-from pancreasnav.motion.prediction.field import fit_field
+from pancreasnav.motion.prediction.field import Contours, fit_field
 from pancreasnav.motion.prediction.patterns import (
     PublishedPattern,
     SampledPattern,
     carried,
     principal_pattern,
 )
+from pancreasnav.motion.prediction.priors import Priors
 from pancreasnav.parallel import Progress, run_tasks
 
-MOST_PHASES = 40
 _STRUCTURES = 7
 _PATCHES = 400
 _THREADS = 2  # more would only wait for the interpreter's lock
@@ -40,10 +42,12 @@ class OwnBreathing:
     target_was_drawn: bool
 
 
-def own_breathing(planned: Planned, phases: Sequence[Anatomy], progress: Progress) -> OwnBreathing:
+def own_breathing(
+    planned: Planned, phases: Sequence[Anatomy], priors: Priors, same_patient: bool, progress: Progress
+) -> OwnBreathing:
     if not 2 <= len(phases) <= MOST_PHASES:
         raise InputError(f"The patient's own 4D-CT needs 2 to {MOST_PHASES} phases, not {len(phases)}.")
-    target, paired = planned.target.name, _moving_pairs(planned, phases, progress)
+    target, paired = planned.target.name, _moving_pairs(planned, phases, same_patient, progress)
     walls = {name: planned.wall(pair) for pairs in paired for name, pair in pairs.items()}
     patches = planned.patches(walls, _PATCHES)
     points = {name: wall.points[far_apart(wall.points, 60)] for name, wall in walls.items()}
@@ -53,8 +57,14 @@ def own_breathing(planned: Planned, phases: Sequence[Anatomy], progress: Progres
         outlines = {name: pair.outline for name, pair in paired[phase].items()}
         fits = screen(walls, outlines, f"4D-CT's phase {phase + 1}")
         outlines = {name: outlines[name] for name in fits.fits}
+        contours = Contours(patches, outlines, fits.to_plan)
         field = fit_field(
-            patches, outlines, [PublishedPattern(7.0)], fits.alignment.pose, fits.own_poses, rounds=4
+            contours,
+            None,
+            [PublishedPattern(priors.breath_mm, priors)],
+            priors,
+            fits.alignment.pose,
+            rounds=4,
         )
         return np.vstack([field.positions(field.places(name, at)) for name, at in points.items()])
 
@@ -66,19 +76,23 @@ def own_breathing(planned: Planned, phases: Sequence[Anatomy], progress: Progres
     if target not in walls:
         # Unseen, it has only been carried along with the tissue round it; the published share is better.
         del points[target]
-        moves[target] = carried(target, planned.nodes, points, moves)
+        moves[target] = carried(target, planned.nodes, points, moves, priors)
     centred = {name: moves[name] - moves[name].mean(axis=2, keepdims=True) for name in points}
-    pattern = principal_pattern(points, centred, _MODES).scaled(_OTHER_STARTS)
+    pattern = principal_pattern(points, centred, _MODES, priors).scaled(_OTHER_STARTS)
     return OwnBreathing(pattern, np.moveaxis(moves[target], 2, 0), target in walls)
 
 
-def _moving_pairs(planned: Planned, phases: Sequence[Anatomy], progress: Progress) -> list[dict[str, Pair]]:
+def _moving_pairs(
+    planned: Planned, phases: Sequence[Anatomy], same_patient: bool, progress: Progress
+) -> list[dict[str, Pair]]:
     """Each phase's contours, without those that were drawn once and copied to the other phases."""
     target, tracings = planned.target, []
     # The files are read here, since ITK's readers share state, while the last phase's outlines are traced.
     with ThreadPoolExecutor(1) as tracer:
         for done, phase in enumerate(phases):
             progress("Reading the phases", done, len(phases))
+            if not same_patient:
+                check_one_patient({"planning contours": planned.anatomy, "4D-CT": phase})
             tracings.append(tracer.submit(_pairs_in, phase, planned))
     paired = [tracing.result() for tracing in tracings]
     first, middle = paired[0], paired[len(paired) // 2]

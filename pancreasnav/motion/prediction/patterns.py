@@ -8,9 +8,8 @@ from scipy.interpolate import RBFInterpolator
 from scipy.spatial.distance import cdist
 
 from pancreasnav.anatomy.vocabulary import MERGED_INTO
-from pancreasnav.motion.evidence.tissue import tissue_of
+from pancreasnav.motion.prediction.priors import Priors
 
-_PUBLISHED_AXES = np.diag([0.25, 0.5, 1.0])  # along R, A and S
 _NEAR_MM = 15.0
 
 
@@ -19,9 +18,11 @@ class PublishedPattern:
     """Everything moves one way, mostly lengthwise, each structure by its published share."""
 
     size_mm: float
+    priors: Priors
 
     def __call__(self, name: str, points: np.ndarray) -> np.ndarray:
-        return np.broadcast_to(self.size_mm * tissue_of(name).mobility * _PUBLISHED_AXES, (len(points), 3, 3))
+        stroke = self.size_mm * self.priors.tissue(name).mobility
+        return np.broadcast_to(stroke * np.diag(self.priors.breath_axes), (len(points), 3, 3))
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,26 +31,33 @@ class SampledPattern:
 
     points: Mapping[str, np.ndarray]
     modes: Mapping[str, np.ndarray]
+    priors: Priors
 
     def __call__(self, name: str, points: np.ndarray) -> np.ndarray:
         own = [name] if name in self.points else [part for part in self.points if _overlap(part, name)]
         if own:
             known, modes = (np.vstack([side[part] for part in own]) for side in (self.points, self.modes))
             return RBFInterpolator(known, modes, kernel="linear", degree=0, smoothing=2.0)(points)
-        return carried(name, points, self.points, self.modes)
+        return carried(name, points, self.points, self.modes, self.priors)
 
     def scaled(self, factor: float, columns: slice = slice(None)) -> "SampledPattern":
         modes = {name: factor * own[..., columns] for name, own in self.modes.items()}
-        return SampledPattern(self.points, modes)
+        return SampledPattern(self.points, modes, self.priors)
 
 
 def carried(
-    name: str, points: np.ndarray, known: Mapping[str, np.ndarray], moves: Mapping[str, np.ndarray]
+    name: str,
+    points: np.ndarray,
+    known: Mapping[str, np.ndarray],
+    moves: Mapping[str, np.ndarray],
+    priors: Priors,
 ) -> np.ndarray:
     """The moves (n, 3, k) of a structure's points that follow the nearest known ones by published shares."""
-    mobility = np.concatenate([[tissue_of(part).mobility] * len(at) for part, at in known.items()])
+    mobility = np.concatenate([[priors.tissue(part).mobility] * len(at) for part, at in known.items()])
     weights = (mobility + 1e-3) * closeness(points, np.vstack(list(known.values())))
-    weights *= tissue_of(name).mobility / np.maximum(weights @ mobility, 0.3 * weights.sum(axis=1))[:, None]
+    weights *= (
+        priors.tissue(name).mobility / np.maximum(weights @ mobility, 0.3 * weights.sum(axis=1))[:, None]
+    )
     return np.tensordot(weights, np.vstack([moves[part] for part in known]), axes=1)
 
 
@@ -60,12 +68,17 @@ def closeness(points: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def principal_pattern(
-    points: Mapping[str, np.ndarray], moves: Mapping[str, np.ndarray], count: int, follower: str = ""
+    points: Mapping[str, np.ndarray],
+    moves: Mapping[str, np.ndarray],
+    count: int,
+    priors: Priors,
+    follower: str = "",
 ) -> SampledPattern:
     """The main modes of moves (n, 3, samples). The follower has no say in them, and is regressed."""
     leading = np.vstack([own.reshape(-1, own.shape[2]) for name, own in moves.items() if name != follower])
     scores = np.linalg.svd(leading, full_matrices=False)[2][:count].T
-    return SampledPattern(points, {name: own @ scores / np.sqrt(len(scores)) for name, own in moves.items()})
+    modes = {name: own @ scores / np.sqrt(len(scores)) for name, own in moves.items()}
+    return SampledPattern(points, modes, priors)
 
 
 def _overlap(first: str, second: str) -> bool:

@@ -1,27 +1,34 @@
-"""Predicting a structure that cannot be seen on the day from those that can."""
+"""Predicting a structure that cannot be seen on the day from what can."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from pancreasnav.anatomy import Anatomy
+from pancreasnav.anatomy.vocabulary import MERGED_INTO
 from pancreasnav.errors import InputError
-from pancreasnav.geometry import Surface
+from pancreasnav.geometry import Image, Surface
 from pancreasnav.geometry.rigid import fit_rigid
-from pancreasnav.motion.evidence.day import Day, read_day
+from pancreasnav.imaging import PlanningImage
+from pancreasnav.motion.evidence.day import Day, read_day, read_images
+from pancreasnav.motion.evidence.identity import check_drawn_on, check_one_patient
+from pancreasnav.motion.evidence.images import blocks_of
+from pancreasnav.motion.evidence.markers import Marker, Points, pair_markers
 from pancreasnav.motion.evidence.planned import Planned
-from pancreasnav.motion.evidence.tissue import FROM_BONE_MM, tissue_of
 from pancreasnav.motion.model import Model
 from pancreasnav.motion.prediction.breathing import Breathing
 from pancreasnav.motion.prediction.clearances import clearances_of
 from pancreasnav.motion.prediction.cohort_breathing import CohortBreathing
-from pancreasnav.motion.prediction.estimate import Estimate, estimate_target
+from pancreasnav.motion.prediction.estimate import Estimate
+from pancreasnav.motion.prediction.estimator import estimate_from_contours, estimate_from_images
 from pancreasnav.motion.prediction.findings import agreement_of, cautions_of, evidence_of, itv_of, shift_of
 from pancreasnav.motion.prediction.margins import envelope_of
+from pancreasnav.motion.prediction.marker_update import with_markers
+from pancreasnav.motion.prediction.organs import DailyOrgans
 from pancreasnav.motion.prediction.other_methods import other_positions
 from pancreasnav.motion.prediction.own_breathing import OwnBreathing, own_breathing
 from pancreasnav.motion.prediction.patterns import SampledPattern
+from pancreasnav.motion.prediction.priors import Priors
 from pancreasnav.motion.prediction.result import Prediction
 from pancreasnav.motion.prediction.settings import PredictionSettings
 from pancreasnav.parallel import Progress, no_progress, one_blas_thread
@@ -31,30 +38,76 @@ _USELESS_MM = 25.0  # beyond this the fit may as well have matched the wrong par
 
 def predict(
     planning: Anatomy,
-    daily: Anatomy,
+    daily: Anatomy | Image,
     model: Model | None = None,
     phases: Sequence[Anatomy] | None = None,
     target: str = "gtv",
     *,
+    ct: Image | None = None,
+    cbct: Image | None = None,
+    markers: Points | None = None,
+    daily_markers: Points | None = None,
     registration: np.ndarray | None = None,
     truth: Surface | None = None,
     settings: PredictionSettings | None = None,
     progress: Progress = no_progress,
 ) -> Prediction:
-    """Where the planning `target` lies on the daily image.
+    """Find where a planning structure lies on a daily image.
 
-    `phases` is the patient's own 4D-CT, in order. `registration` is the clinic's rigid match, from the
-    daily image to the planning one. The result is compared with `truth`, or with the target's daily
-    contour if there is one; neither is ever evidence.
+    Parameters
+    ----------
+    planning
+        The planning segmentation. With images it need hold only the target.
+    daily
+        The day's CBCT or repeat CT, or contours drawn on it.
+    model
+        A cohort's breathing model.
+    phases
+        The patient's own 4D-CT, a segmentation for each phase, in order.
+    target
+        The name of the planning structure to find.
+    ct
+        The planning CT, in Hounsfield units. A daily image serves as evidence only with it.
+    cbct
+        The daily image, where `daily` is contours.
+    markers, daily_markers
+        RAS points (3,) in millimetres by name, in the plan and on the day. By default they are the
+        segmentations' own, or else they are found on the images.
+    registration
+        The clinic's rigid match (4, 4), from the daily image to the planning one.
+    truth
+        The true target on the day, to compare with; by default its daily contour. It is never evidence.
+    settings
+        The method, the breathing and the priors.
+    progress
+        Told of each stage.
+
+    Returns
+    -------
+    Prediction
+        In the daily image's frame.
+
+    Raises
+    ------
+    InputError
+        If the inputs are not one patient's, or show too little to place the target.
     """
-    predictor = Predictor(planning, model, phases, target)
-    return predictor.predict(
-        daily, registration=registration, truth=truth, settings=settings, progress=progress
+    return Predictor(planning, model, phases, target, ct=ct, markers=markers).predict(
+        daily,
+        cbct=cbct,
+        daily_markers=daily_markers,
+        registration=registration,
+        truth=truth,
+        settings=settings,
+        progress=progress,
     )
 
 
 class Predictor:
-    """`predict` for a whole course: the plan, the model and the 4D-CT are prepared on the first day only."""
+    """`predict` for a whole course: the plan, the model and the 4D-CT are prepared on the first day only.
+
+    The arguments of both calls are those of `predict`.
+    """
 
     def __init__(
         self,
@@ -62,106 +115,175 @@ class Predictor:
         model: Model | None = None,
         phases: Sequence[Anatomy] | None = None,
         target: str = "gtv",
+        *,
+        ct: Image | None = None,
+        markers: Points | None = None,
     ) -> None:
         self._planned, self._model, self._phases = Planned(planning, target), model, phases
-        self._own: OwnBreathing | None = None
-        self._cohort: SampledPattern | None = None
+        self._markers = planning.markers if markers is None else markers
+        self._ct = None
+        if ct is not None:
+            stomach = planning.without(target).only(("stomach", *MERGED_INTO["stomach"]))
+            self._ct = PlanningImage(ct, self._planned.nodes, [each.mask for each in stomach.values()])
+        self._learnt: tuple[Priors, OwnBreathing | None, SampledPattern | None] | None = None
 
     @one_blas_thread()
     def predict(
         self,
-        daily: Anatomy,
+        daily: Anatomy | Image,
         *,
+        cbct: Image | None = None,
+        daily_markers: Points | None = None,
         registration: np.ndarray | None = None,
         truth: Surface | None = None,
         settings: PredictionSettings | None = None,
         progress: Progress = no_progress,
     ) -> Prediction:
+        """Find the target on one day; see `predict`."""
         settings = settings or PredictionSettings()
-        progress("Aligning the contours", 0, 1)
-        planned, model = self._planned, self._model
-        day = read_day(planned, daily, settings.structures, registration)
-        self._prepare(progress)
-        own = self._own
-        breathing = Breathing.of(None if own is None else own.pattern, self._cohort)
+        planned, model, name = self._planned, self._model, self._planned.target.name
+        day = self._read(daily, cbct, registration, settings, progress)
+        own, cohort = self._breathing(settings, progress)
         progress("Fitting the motion", 0, 1)
-        default = _estimate(planned, day, breathing, settings)
+        given = day.scan.markers if daily_markers is None else daily_markers
+        default, markers = self._estimate(day, given, own, cohort, settings)
         estimate = default
         if settings.method != "default":
             estimate = default.moved_to(other_positions(planned, day, model, settings))
-        surface, pose = planned.moved(estimate.positions), fit_rigid(planned.nodes, estimate.positions)
+        surface = planned.moved(estimate.positions)
         envelope = envelope_of(surface, estimate, planned)
-        if truth is None and planned.target.name in daily:
-            truth = daily[planned.target.name].surface
+        deformation = None
+        if day.images is not None:
+            deformation = day.images.deformation.bent_to(planned.nodes, estimate.positions).unfolded()
+        organs = DailyOrgans(planned.anatomy, day.drawn, {name: surface}, deformation or estimate.field)
+        if truth is None and name in day.scan and not day.scan[name].carried:
+            truth = day.scan[name].surface
+        agreement = None if truth is None else agreement_of(surface, envelope, truth)
         centre_errors = estimate.errors.mean(axis=1)
         sources = {
-            "the neighbours": True,
+            "the images": day.images is not None,
+            "the neighbours": bool(day.outlines),
+            "the markers": any(not marker.fault for marker in markers),
             "the cohort model": model is not None,
             "the own 4D-CT": own is not None,
         }
+        # A held breath follows no path.
+        swept = None if own is None or settings.breathing == "breath_hold" else itv_of(planned, estimate, own)
         prediction = Prediction(
-            target=planned.target.name,
+            target=name,
             method=settings.method,
+            breathing=settings.breathing,
             surface=surface,
             p90_mm=estimate.p90_mm,
+            error_budget=estimate.budget_mm,
             covariance=centre_errors.T @ centre_errors / len(centre_errors),
             envelope=envelope,
-            itv=None if own is None else itv_of(planned, estimate, own),
-            pose=pose,
-            shift=shift_of(planned, day, surface),
-            clearances=clearances_of(planned, daily, day, estimate, surface, envelope),
+            itv=swept,
+            pose=fit_rigid(planned.nodes, estimate.positions),
+            deformation=deformation,
+            registration=day.registration,
+            shift=shift_of(planned, day.registration, surface),
+            bone_match=day.bone_match,
+            shift_from_bone=shift_of(planned, day.bone_match, surface),
+            clearances=clearances_of(organs, estimate, envelope, day.images),
             used=evidence_of(day, default, planned.nodes),
-            set_aside=day.faults | day.unused,
+            markers=tuple(markers),
+            set_aside=day.faults | day.unused | {one.name: one.fault for one in markers if one.fault},
             sources=tuple(source for source, given in sources.items() if given),
             simulated_model=model is not None and model.simulated,
-            cautions=cautions_of(planned, day, model, own, estimate, settings.setup_mm),
-            agreement=None if truth is None else agreement_of(surface, envelope, truth),
+            cautions=cautions_of(planned, day, model, own, estimate, markers, agreement, settings.setup_mm),
+            agreement=agreement,
+            daily_organs=organs,
         )
         progress("Fitting the motion", 1, 1)
         return prediction
 
-    def _prepare(self, progress: Progress) -> None:
-        planning, model = self._planned.anatomy, self._model
-        if self._cohort is None and model is not None:
-            surfaces = {name: planning[name].surface for name in model.structures if name in planning}
-            self._cohort = CohortBreathing(model, surfaces, self._planned.target.name).laid_over(surfaces)
-        if self._own is None and self._phases is not None:
-            self._own = own_breathing(self._planned, self._phases, progress)
-
-
-def _estimate(planned: Planned, day: Day, breathing: Breathing, settings: PredictionSettings) -> Estimate:
-    skeleton = None
-    if settings.setup_mm is not None:
-        if day.registration is None:
+    def _read(
+        self,
+        daily: Anatomy | Image,
+        cbct: Image | None,
+        registration: np.ndarray | None,
+        settings: PredictionSettings,
+        progress: Progress,
+    ) -> Day:
+        planned, ct = self._planned, self._ct.ct if self._ct else None
+        if isinstance(daily, Image):
+            if cbct is not None:
+                raise InputError("Two daily images were given. Give contours as the daily scan, or no cbct.")
+            cbct = daily
+            daily = Anatomy.of_image(cbct)
+        scans = {
+            "planning contours": planned.anatomy,
+            "planning CT": ct,
+            "daily contours": daily,
+            "daily image": cbct,
+        }
+        if not settings.same_patient:
+            check_one_patient(scans)
+        check_drawn_on(planned.anatomy, ct, "planning")
+        check_drawn_on(daily, cbct, "daily")
+        if settings.method != "default" and not daily:
+            raise InputError(
+                f"The method {settings.method!r} needs daily contours. Use the default for images."
+            )
+        if cbct is not None and self._ct is not None and settings.method == "default":
+            progress("Registering the images", 0, 1)
+            return read_images(planned, daily, self._ct.register(cbct), settings.structures, registration)
+        if not daily and cbct is not None:
+            raise InputError("A daily image is matched with the planning CT. Give that too, with --ct (ct=).")
+        if ct is not None and cbct is None:
+            raise InputError(
+                "The planning CT serves only beside the daily image. Give that too, with --cbct (cbct=)."
+            )
+        progress("Aligning the contours", 0, 1)
+        day = read_day(planned, daily, settings.structures, registration)
+        if settings.setup_mm is not None and day.registration is None:
             raise InputError(
                 "A set-up error describes a registration. Give the registration too, or neither."
             )
-        skeleton = day.registration, settings.setup_mm
+        return day
 
-    def fitted(day: Day, least_scale: float = 0.0) -> Estimate:
-        return estimate_target(
-            planned, day.walls, day.outlines, day.screened, breathing, skeleton, least_scale
-        )
+    def _breathing(
+        self, settings: PredictionSettings, progress: Progress
+    ) -> tuple[OwnBreathing | None, SampledPattern | None]:
+        planned, model, priors = self._planned, self._model, settings.priors
+        if self._learnt is None or self._learnt[0] != priors:
+            own, cohort = None, None
+            if model is not None:
+                surfaces = {
+                    name: part.surface for name, part in planned.anatomy.only(model.structures).items()
+                }
+                cohort = CohortBreathing(model, surfaces, planned.target.name, priors).laid_over(surfaces)
+            if self._phases is not None:
+                own = own_breathing(planned, self._phases, priors, settings.same_patient, progress)
+            self._learnt = priors, own, cohort
+        return self._learnt[1:]
 
-    estimate = fitted(day)
-    if day.suspect:
-        # Copies hide any deformation, so the day is a typical one unless the drawn contours show it calmer.
-        drawn = [name for name in day.pairs if name not in day.suspect and tissue_of(name).breathes]
-        typical = fitted(day, least_scale=1.0)
-        other = fitted(day.without(day.suspect)) if drawn and not day.blind else typical
-        calmer = min(typical, other, key=lambda one: one.p90_mm)
-        estimate = replace(estimate, covariance=calmer.covariance).widened(other.positions[None])
-    if day.blind:
-        estimate = estimate.loosened(FROM_BONE_MM * tissue_of(planned.target.name).mobility)
-    remedy = "Draw more of the organs round it, or on more slices."
-    if day.strays_from_bone(planned.target.centroid, settings.setup_mm):
-        remedy = "They lie far from the match on bone: check it, or leave out the set-up error."
-        # A wrong match would pass for a deep breath, which the target follows only in part.
-        unmatched = _estimate(planned, day, breathing, replace(settings, setup_mm=None))
-        estimate = replace(estimate, covariance=unmatched.covariance).widened(unmatched.positions[None])
-    if estimate.p90_mm > _USELESS_MM + 2 * tissue_of(planned.target.name).wander_mm:
-        raise InputError(
-            f"The daily contours ({', '.join(day.pairs)}) leave the {planned.target.label}'s place open by "
-            f"{estimate.p90_mm:.0f} mm. {remedy}"
-        )
-    return estimate
+    def _estimate(
+        self,
+        day: Day,
+        daily_markers: Points,
+        own: OwnBreathing | None,
+        cohort: SampledPattern | None,
+        settings: PredictionSettings,
+    ) -> tuple[Estimate, list[Marker]]:
+        planned, priors, name = self._planned, settings.priors, self._planned.target.name
+        share = priors.breath_share(settings.breathing)
+        breathing = Breathing.of(None if own is None else own.pattern, cohort, priors, share)
+        copies = [np.eye(4), *([] if day.registration is None else [day.registration])]
+        if day.images is None:
+            estimate = estimate_from_contours(planned, day, breathing, priors, settings.setup_mm, share)
+            markers = pair_markers(planned, self._markers, daily_markers, estimate.tissue_at, None, copies)
+        else:
+            markers = pair_markers(
+                planned, self._markers, daily_markers, day.images.deformation, day.images, copies
+            )
+            shown = np.vstack([day.replaced, *(one.planned for one in markers if not one.fault)])
+            blocks = blocks_of(day.images, planned.target.centroid, shown)
+            estimate = estimate_from_images(planned, day, blocks, breathing, priors)
+        if seen := [one for one in markers if not one.fault]:
+            estimate, seen = with_markers(estimate, planned.nodes, seen)
+            markers = [seen.pop(0) if not one.fault else one for one in markers]
+        if estimate.p90_mm > _USELESS_MM + 2 * priors.tissue(name).wander_mm:
+            raise InputError(day.why_useless(planned, estimate.p90_mm, settings.setup_mm))
+        return estimate, markers

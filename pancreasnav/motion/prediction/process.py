@@ -1,7 +1,8 @@
 """The Gaussian process that ties the structures' displacements together, scaled by the day's own evidence.
 
 Displacement = rigid motion + breathing + deformation shared by all soft tissue + each structure's slide.
-An outline also shows filling and contouring error, which move nothing else.
+An outline also shows filling and contouring error, and a block of the images its matching error. These
+move nothing else.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -12,19 +13,19 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from pancreasnav.motion.algebra import inverse_of
-from pancreasnav.motion.evidence.tissue import tissue_of
+from pancreasnav.motion.evidence.tissue import SOFT_TISSUE
+from pancreasnav.motion.prediction.priors import Priors
 
 Pattern = Callable[[str, np.ndarray], np.ndarray]
 """Given a structure's name and points (n, 3), the displacements (n, 3, k) of k modes of unit variance."""
 
-_SHARED = ((3.3, 75.0), (1.4, 25.0))  # typical size and reach, in millimetres
-_SLIDE_REACH_MM = 110.0
-# Spreads of the log variances of patterns, shared deformation, sliding and reshaping: what they have in
-# common on one day, what the parts of one kind have in common, and what each part has to itself.
-_DAY_SPREADS = np.array([0.5, 1.5, 1.5, 0.0])
-_KIND_SPREADS = np.array([0.0, 0.6, 0.6, 1.5])
-_OWN_SPREADS = np.array([0.6, 0.5, 0.4, 0.7])
-_FLOORS = np.array([1.0, 0.35, 1.0, 0.0])
+# Spreads of the log variances of patterns, shared deformation, sliding, reshaping and block matching: what
+# they have in common on one day, what the parts of one kind have in common, and what each has to itself.
+_DAY_SPREADS = np.array([0.5, 1.5, 1.5, 0.0, 0.0])
+_KIND_SPREADS = np.array([0.0, 0.6, 0.6, 1.5, 0.0])
+_OWN_SPREADS = np.array([0.6, 0.5, 0.4, 0.7, 1.0])
+_FLOORS = np.array([1.0, 0.35, 1.0, 0.0, 0.0])
+_BLOCK_FLOOR_MM = 0.1  # of interpolation, however clear the images
 
 
 class Places(NamedTuple):
@@ -36,11 +37,13 @@ class Places(NamedTuple):
     modes: list[np.ndarray]
 
     @classmethod
-    def of(cls, points: np.ndarray, owners: np.ndarray | str, patterns: Sequence[Pattern]) -> "Places":
+    def of(
+        cls, points: np.ndarray, owners: np.ndarray | str, patterns: Sequence[Pattern], priors: Priors
+    ) -> "Places":
         owners = np.broadcast_to(owners, len(points))
         names = list(dict.fromkeys(owners.tolist()))
         modes = [np.vstack([pattern(name, points[owners == name]) for name in names]) for pattern in patterns]
-        return cls(points, owners, np.array([tissue_of(name).softness for name in owners]), modes)
+        return cls(points, owners, np.array([priors.tissue(name).softness for name in owners]), modes)
 
     def take(self, rows: np.ndarray) -> "Places":
         return Places(
@@ -49,7 +52,10 @@ class Places(NamedTuple):
 
 
 class Measurements(NamedTuple):
-    """For the patches in `rows`: the mean normal, the mean height along it, and that mean's variance."""
+    """For the places in `rows`: a direction, the displacement along it, and that displacement's variance.
+
+    A patch of a contour is measured along its mean normal, and a block of the images along up to three axes.
+    """
 
     rows: np.ndarray
     normals: np.ndarray
@@ -67,19 +73,20 @@ class Scales:
     reshape: Mapping[str, float]
 
 
-def shared_kernels(first: Places, second: Places) -> list[np.ndarray]:
+def shared_kernels(first: Places, second: Places, priors: Priors) -> list[np.ndarray]:
     distances = cdist(first.points, second.points)
     softness = np.outer(first.softness, second.softness)
-    return [size**2 * softness * matern(distances, reach) for size, reach in _SHARED]
+    shared = zip(priors.deformation_mm, priors.deformation_reach_mm, strict=True)
+    return [size**2 * softness * matern(distances, reach) for size, reach in shared]
 
 
-def slide_kernel(name: str, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return tissue_of(name).slide_mm ** 2 * matern(cdist(first, second), _SLIDE_REACH_MM)
+def slide_kernel(name: str, first: np.ndarray, second: np.ndarray, priors: Priors) -> np.ndarray:
+    return priors.tissue(name).slide_mm ** 2 * matern(cdist(first, second), priors.slide_reach_mm)
 
 
-def reshape_kernel(name: str, points: np.ndarray) -> np.ndarray:
+def reshape_kernel(name: str, points: np.ndarray, priors: Priors) -> np.ndarray:
     """For displacement along the normal: a generous or tight outline all round, and local bulges."""
-    tissue = tissue_of(name)
+    tissue = priors.tissue(name)
     return tissue.reshape_mm**2 * (0.3 + 0.7 * matern(cdist(points, points), tissue.bulge_mm))
 
 
@@ -89,22 +96,24 @@ def matern(distances: np.ndarray, reach: float) -> np.ndarray:
 
 
 class Process:
-    """The prior over the patches. `rigid` (n, 3, 6) are the modes of the whole patient's motion.
+    """The prior over the patches, then any blocks. `rigid` (n, 3, 6) are the whole patient's modes.
 
     No evidence takes the scale of a motion below its share of `least_scale`.
     """
 
-    def __init__(self, places: Places, rigid: np.ndarray, least_scale: float) -> None:
+    def __init__(self, places: Places, rigid: np.ndarray, least_scale: float, priors: Priors) -> None:
         self.places, self._rigid = places, rigid
-        self.names = list(dict.fromkeys(places.owners.tolist()))
-        self._shared = shared_kernels(places, places)
+        self.names = [name for name in dict.fromkeys(places.owners.tolist()) if name != SOFT_TISSUE]
+        self._shared = shared_kernels(places, places, priors)
         own = [places.points[places.owners == name] for name in self.names]
-        self._slide = [slide_kernel(name, one, one) for name, one in zip(self.names, own, strict=True)]
-        self._reshape = [reshape_kernel(name, one) for name, one in zip(self.names, own, strict=True)]
+        self._slide = [
+            slide_kernel(name, one, one, priors) for name, one in zip(self.names, own, strict=True)
+        ]
+        self._reshape = [reshape_kernel(name, one, priors) for name, one in zip(self.names, own, strict=True)]
         self._firsts = np.cumsum([0, *map(len, own)])
-        counts = [len(places.modes), len(_SHARED), len(own), len(own)]
+        counts = [len(places.modes), len(self._shared), len(own), len(own), int(SOFT_TISSUE in places.owners)]
         self._splits = np.cumsum(counts)[:-1]
-        kinds = np.repeat(np.arange(4), counts)
+        kinds = np.repeat(np.arange(len(counts)), counts)
         spread = np.diag(_OWN_SPREADS[kinds] ** 2) + _KIND_SPREADS[kinds] ** 2 * (kinds[:, None] == kinds)
         spread += np.outer(_DAY_SPREADS[kinds], _DAY_SPREADS[kinds])
         self._precision = np.linalg.inv(spread)
@@ -113,7 +122,7 @@ class Process:
 
     @property
     def scales(self) -> Scales:
-        patterns, shared, slide, reshape = np.split(np.exp(self._logs), self._splits)
+        patterns, shared, slide, reshape, _ = np.split(np.exp(self._logs), self._splits)
         return Scales(
             patterns, shared, *(dict(zip(self.names, one, strict=True)) for one in (slide, reshape))
         )
@@ -122,7 +131,8 @@ class Process:
         """The inverse covariance of the measurements, after moving the scales towards their best values."""
         parts = self._parts(seen)
         rigid = np.einsum("nd,ndk->nk", seen.normals, self._rigid[seen.rows])
-        fixed = rigid @ rigid.T + np.diag(seen.variances)
+        is_patch = seen.rows < self._firsts[-1]
+        fixed = rigid @ rigid.T + np.diag(np.where(is_patch, seen.variances, _BLOCK_FLOOR_MM**2))
         for step in range(learning_steps + 1):
             covariance = fixed.copy()
             for scale, (block, part) in zip(np.exp(self._logs), parts, strict=True):
@@ -143,7 +153,9 @@ class Process:
             own = np.ix_(*[seen.rows[block] - self._firsts[index]] * 2)
             slides.append((block, self._slide[index][own] * facing[block, block]))
             reshapes.append((block, self._reshape[index][own]))
-        return [*parts, *slides, *reshapes]
+        blocks = slice(bounds[-1], None)
+        matching = [(blocks, np.diag(seen.variances[blocks]))] if bounds[-1] < len(seen.rows) else []
+        return [*parts, *slides, *reshapes, *matching]
 
     def _learn(self, parts: list[tuple[slice, np.ndarray]], inverse: np.ndarray, weights: np.ndarray) -> None:
         """One average-information Newton step on the log posterior of the log variances."""

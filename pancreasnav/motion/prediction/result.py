@@ -1,13 +1,19 @@
 """A predicted target, with its error and the evidence behind it."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from pancreasnav.anatomy import Anatomy, Structure
 from pancreasnav.anatomy.vocabulary import label_of
 from pancreasnav.geometry import Surface
+from pancreasnav.imaging import Deformation
+from pancreasnav.motion.evidence.markers import Marker
+from pancreasnav.motion.prediction.organs import DailyOrgans
+from pancreasnav.motion.prediction.priors import BREATHING
 from pancreasnav.motion.prediction.settings import METHODS
 from pancreasnav.motion.tabular import Table
 
@@ -47,12 +53,13 @@ class Evidence:
 @dataclass(frozen=True)
 class Clearance:
     """The gaps to an organ at risk; negative where they overlap. Unless `drawn`, its nearest part was
-    predicted too."""
+    carried from the plan. The true gap lies within `error_mm` of `target_mm` nine times in ten."""
 
     name: str
     target_mm: float
     envelope_mm: float
     drawn: bool
+    error_mm: float
 
 
 @dataclass(frozen=True)
@@ -68,30 +75,78 @@ class Agreement:
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """Everything is in the daily image's frame.
+    """A planning structure on a daily image. Positions are RAS millimetres in that image's frame.
 
-    The true centre lies within `p90_mm` of `centre` nine times in ten, and `covariance` is that error's.
-    `envelope` holds the whole true target as often; it allows for no motion or set-up error to come, so
-    it is not a PTV. `pose` is the rigid part of the way from the planning target to `surface`. `shift` is
-    None unless a registration or a shared frame of reference relates the two images.
+    Attributes
+    ----------
+    surface
+        The planning mesh, moved vertex for vertex.
+    p90_mm, covariance
+        The true centre lies within `p90_mm` of `centre` nine times in ten. `covariance` (3, 3) is in mm².
+    error_budget
+        The named parts of `p90_mm`, in millimetres and largest first. They add up to it in quadrature.
+    envelope
+        What holds the whole true target as often. It allows for no later motion, so it is not a PTV.
+    itv
+        The target over the own 4D-CT's breath; None without one, and in breath-hold.
+    pose
+        The rigid part (4, 4) of the way from the planning target to `surface`.
+    deformation
+        The dense mapping from the plan to the day, without folds; None without images.
+    registration, shift
+        The pose (4, 4) from the day to the plan that `shift` is measured under: the one given, or else the
+        images' match on bone, or else a shared frame of reference. Both are None if there is none.
+    bone_match, shift_from_bone
+        The same for the images' own match on the spine.
+    clearances
+        The gaps to the stomach, duodenum, small bowel and colon.
+    used, markers, set_aside
+        The daily contours that served, every marker, and the reason for each contour or marker that did not.
+    agreement
+        The comparison with a true contour, if there is one.
     """
 
     target: str
     method: str
+    breathing: str
     surface: Surface
     p90_mm: float
+    error_budget: Mapping[str, float]
     covariance: np.ndarray
     envelope: Surface
     itv: Surface | None
     pose: np.ndarray
+    deformation: Deformation | None
+    registration: np.ndarray | None
     shift: Shift | None
+    bone_match: np.ndarray | None
+    shift_from_bone: Shift | None
     clearances: tuple[Clearance, ...]
     used: tuple[Evidence, ...]
+    markers: tuple[Marker, ...]
     set_aside: Mapping[str, str]
     sources: tuple[str, ...]
     simulated_model: bool
     cautions: tuple[str, ...]
     agreement: Agreement | None
+    daily_organs: DailyOrgans = field(repr=False)
+
+    @cached_property
+    def organs(self) -> Anatomy:
+        """The planning structures on the day. Those that nobody drew on the day are marked `carried`."""
+        return self.daily_organs.anatomy()
+
+    def carried_organs_at_risk(self) -> list[Structure]:
+        """Those that the images carried over and nobody drew, for the user to check and to correct."""
+        if self.deformation is None:
+            return []
+        near = self.daily_organs.anatomy([gap.name for gap in self.clearances])
+        return [organ for organ in near.values() if organ.carried]
+
+    @property
+    def shift_is_from_bone(self) -> bool:
+        """Whether `shift` is measured from the images' own match on bone."""
+        return self.bone_match is not None and self.shift == self.shift_from_bone
 
     @property
     def centre(self) -> np.ndarray:
@@ -106,21 +161,28 @@ class Prediction:
     def facts(self) -> dict[str, str]:
         name = label_of(self.target)
         facts = {
-            "Centre": f"{', '.join(f'{mm:.1f}' for mm in self.centre)} mm (RAS, daily image)",
-            "Shift from planning": str(
-                self.shift or "not given: no registration or shared frame of reference"
-            ),
+            "Centre": f"{_place(self.centre)} mm (RAS, daily image)",
+            **self._shifts(),
             "90% error of the centre": f"{self.p90_mm:.1f} mm",
+            "Its parts, in quadrature": "; ".join(
+                f"{part[0].lower()}{part[1:]} {mm:.1f}" for part, mm in self._budget()
+            ),
             "Volume": f"{self.surface.volume / 1000:.1f} mL",
             "90% envelope (not a PTV)": f"{self.envelope.volume / 1000:.1f} mL",
         }
         if self.itv is not None:
             facts["ITV"] = f"{self.itv.volume / 1000:.1f} mL"
         for gap in self.clearances:
-            organ = f"{label_of(gap.name)}{'' if gap.drawn else ' (predicted)'}"
-            facts[f"Gap to the {organ}"] = f"{_gap(gap.target_mm)}; envelope {_gap(gap.envelope_mm)}"
+            organ = f"{label_of(gap.name)}{'' if gap.drawn else ' (carried)'}"
+            facts[f"Gap to the {organ}"] = (
+                f"{_gap(gap.target_mm)} ± {gap.error_mm:.1f}; envelope {_gap(gap.envelope_mm)}"
+            )
         facts["Method"] = f"{METHODS[self.method]}, from {' and '.join(self.sources)}"
-        facts["Structures used"] = ", ".join(label_of(evidence.name) for evidence in self.used)
+        facts["Breathing"] = BREATHING[self.breathing]
+        if self.used:
+            facts["Structures used"] = ", ".join(label_of(evidence.name) for evidence in self.used)
+        if markers := [marker.name for marker in self.markers if not marker.fault]:
+            facts["Markers used"] = ", ".join(markers)
         if (truth := self.agreement) is not None:
             inside = "inside" if truth.inside_envelope else "not wholly inside"
             facts[f"Against the true {name}"] = (
@@ -133,11 +195,29 @@ class Prediction:
         used = [
             (label_of(one.name), "used", 100 * one.seen, one.moved_mm, one.misfit_mm) for one in self.used
         ]
+        markers = {
+            one.name: (
+                one.name,
+                f"set aside: {one.fault}" if one.fault else "used",
+                _place(one.planned),
+                _place(one.daily),
+                one.miss_mm,
+            )
+            for one in self.markers
+        }
         unused = [
-            (label_of(name), f"set aside: {why}", None, None, None) for name, why in self.set_aside.items()
+            (label_of(name), f"set aside: {why}", None, None, None)
+            for name, why in self.set_aside.items()
+            if name not in markers
         ]
         gaps = [
-            (label_of(gap.name), "drawn" if gap.drawn else "predicted", gap.target_mm, gap.envelope_mm)
+            (
+                label_of(gap.name),
+                "drawn" if gap.drawn else "carried",
+                gap.target_mm,
+                gap.error_mm,
+                gap.envelope_mm,
+            )
             for gap in self.clearances
         ]
         return {
@@ -154,8 +234,16 @@ class Prediction:
             ),
             "clearances": Table(
                 "Gaps to the organs at risk (negative: overlap)",
-                ("Organ", "Contour", "From the target (mm)", "From the envelope (mm)"),
+                ("Organ", "Contour", "From the target (mm)", "Its 90% error (mm)", "From the envelope (mm)"),
                 gaps,
+            ),
+            "markers": Table(
+                "Markers",
+                ("Marker", "Role", "In the plan (RAS)", "On the day (RAS)", "From the other evidence (mm)"),
+                list(markers.values()),
+            ),
+            "error_budget": Table(
+                "The 90% error's parts, which add in quadrature", ("Part", "Size (mm)"), self._budget()
             ),
         }
 
@@ -166,16 +254,39 @@ class Prediction:
             "sources": self.sources,
             "centre_ras_mm": self.centre,
             "shift_mm": self.shift and asdict(self.shift),
+            "registration": self.registration,
+            "shift_from_bone_mm": self.shift_from_bone and asdict(self.shift_from_bone),
+            "bone_match": self.bone_match,
+            "breathing": self.breathing,
             "p90_mm": self.p90_mm,
+            "error_budget_mm": dict(self.error_budget),
             "covariance_ras_mm2": self.covariance,
             "volumes_ml": {name: shape.volume / 1000 for name, shape in self.shapes().items()},
             "clearances": [asdict(gap) for gap in self.clearances],
             "used": [asdict(evidence) for evidence in self.used],
+            "markers": [asdict(marker) for marker in self.markers],
             "set_aside": dict(self.set_aside),
             "simulated_model": self.simulated_model,
             "cautions": self.cautions,
             "agreement": self.agreement and asdict(self.agreement),
         }
+
+    def _shifts(self) -> dict[str, str]:
+        shifts = {}
+        if not self.shift_is_from_bone:
+            shifts["Shift from planning"] = str(
+                self.shift or "not given: no registration or shared frame of reference"
+            )
+        if self.shift_from_bone is not None:
+            shifts["Shift against the spine"] = str(self.shift_from_bone)
+        return shifts
+
+    def _budget(self) -> list[tuple[str, float]]:
+        return [(part, mm) for part, mm in self.error_budget.items() if mm >= 0.05]
+
+
+def _place(point: np.ndarray | None) -> str | None:
+    return None if point is None else ", ".join(f"{mm:.1f}" for mm in point)
 
 
 def _gap(mm: float) -> str:

@@ -5,6 +5,7 @@ from itertools import product
 
 from pancreasnav.anatomy.names import role_of
 from pancreasnav.errors import InputError
+from pancreasnav.motion.prediction.priors import BREATHING, Priors
 from pancreasnav.ranges import check_ranges, check_seed
 
 METHODS = {
@@ -44,18 +45,38 @@ class PaperSettings:
 
 @dataclass(frozen=True)
 class PredictionSettings:
-    """`structures` limits the daily contours that may serve.
+    """The choices of one prediction.
 
-    `setup_mm` says that the registration is a match on bone, with this standard deviation along each
-    axis. Without it the couch may be anywhere, and the registration has no effect on the position.
+    Attributes
+    ----------
+    method
+        One of `METHODS`. All but the default work from daily contours alone.
+    structures
+        The only daily contours that may serve; by default, all that can.
+    setup_mm
+        Says that the registration is a match on bone, with this standard deviation along each axis.
+        Without it the registration has no effect on the position. Images bring their own match instead.
+    paper
+        The settings of the paper's methods.
+    breathing
+        "free", or "gated" or "breath_hold" if both scans were taken so.
+    priors
+        The model's assumptions.
+    same_patient
+        Accepts inputs whose DICOM patient IDs differ, as after an anonymiser. Their anatomy must still match.
     """
 
     method: str = "default"
     structures: tuple[str, ...] | None = None
     setup_mm: float | None = None
     paper: PaperSettings = field(default_factory=PaperSettings)
+    breathing: str = "free"
+    priors: Priors = field(default_factory=Priors)
+    same_patient: bool = False
 
     def __post_init__(self) -> None:
+        if self.breathing not in BREATHING:
+            raise InputError(f"The breathing must be one of {', '.join(BREATHING)}, not {self.breathing!r}.")
         if self.method not in METHODS:
             raise InputError(f"The method must be one of {', '.join(METHODS)}, not {self.method!r}.")
         if isinstance(self.structures, str) or (self.structures is not None and not self.structures):

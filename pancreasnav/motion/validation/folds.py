@@ -18,7 +18,7 @@ from pancreasnav.motion.model import PatientMotion
 from pancreasnav.motion.paper.regression import Regression, Samples
 from pancreasnav.motion.paper.training import Resampling, vertices_at
 from pancreasnav.motion.prediction.breathing import Breathing
-from pancreasnav.motion.prediction.estimate import estimate_target
+from pancreasnav.motion.prediction.estimator import fit_outlines
 from pancreasnav.motion.prediction.margins import envelope_of, holds
 from pancreasnav.motion.prediction.patterns import SampledPattern
 from pancreasnav.motion.validation.result import ANCHORED, FOLD_METHODS, MEASURES
@@ -75,7 +75,8 @@ def score_patient(task: PatientTask) -> dict[str, np.ndarray]:
     reference = _surfaces(task, None)
     planned = Planned(Anatomy(Structure(name, surface) for name, surface in reference.items()), task.target)
     walls = {name: Wall.of([surface]) for name, surface in reference.items() if name != task.target}
-    start, breathing = task.mesh(reference[task.target].vertices), Breathing.of(None, task.pattern)
+    priors = task.pattern.priors
+    start, breathing = task.mesh(reference[task.target].vertices), Breathing.of(None, task.pattern, priors)
     scores = {method: np.full((len(task.fractions), len(MEASURES)), np.nan) for method in FOLD_METHODS}
     for phase, fraction in enumerate(task.fractions):
         now = _surfaces(task, fraction)
@@ -96,7 +97,7 @@ def score_patient(task: PatientTask) -> dict[str, np.ndarray]:
             outlines = {name: outlines[name] for name in fits.fits}
             predicted["rigid"] = transform_points(np.linalg.inv(fits.alignment.pose), start)
             for method, skeleton in (("default", None), (ANCHORED, (np.eye(4), 0.0))):
-                estimate = estimate_target(planned, walls, outlines, fits, breathing, skeleton)
+                estimate = fit_outlines(planned, walls, outlines, fits, breathing, priors, skeleton)
                 surface = planned.moved(estimate.positions)
                 predicted[method] = task.mesh(surface.vertices)
                 stated[method] = estimate.p90_mm, holds(envelope_of(surface, estimate, planned), truth)

@@ -29,9 +29,11 @@ def contents_at(path: Path, labels: Labels | None) -> Contents:
 
 def contents_from(anatomy: Anatomy) -> Contents:
     return Contents(
-        [Segment(name, structure.source) for name, structure in anatomy.items()],
+        [Segment(structure.export_name, structure.source) for structure in anatomy.values()],
         anatomy.grid,
         frame_of_reference=anatomy.frame_of_reference,
         image_id=anatomy.image_id,
         simulated=anatomy.simulated,
+        patient_id=anatomy.patient_id,
+        markers=anatomy.markers,
     )

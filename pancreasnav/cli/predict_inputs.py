@@ -1,0 +1,90 @@
+"""Reading the files that `pancreasnav predict` was given."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import pancreasnav as pn
+from pancreasnav.anatomy import Anatomy, Corrections
+from pancreasnav.anatomy.names import check_chosen
+from pancreasnav.cli.common import reading_options
+from pancreasnav.errors import InputError
+from pancreasnav.geometry import Image
+from pancreasnav.io.files import existing, is_dicom
+from pancreasnav.io.identifiers import is_from_dicom
+from pancreasnav.io.image import read_if_image
+from pancreasnav.io.markups import named_points
+from pancreasnav.io.segmentation import assembled_among_others, read_contents
+
+
+def read_inputs(options: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
+    """The arguments of `motion.predict`, and what was remarked while reading them."""
+    cbct = read_if_image(options.daily)
+    if cbct is not None and options.cbct:
+        raise InputError(f"{options.daily} is an image already. Leave out --cbct, or give contours as DAILY.")
+    roles = ("planning", "truth") if cbct is not None else ("planning", "daily", "truth")
+    scans, phases = _read_segmentations(options, roles)
+    notes = [f"{role.title()}: {note}" for role in scans.keys() - {"truth"} for note in scans[role].notes]
+    planning, ct = scans["planning"], None
+    if cbct is not None or options.ct or options.cbct:
+        ct = _image(options.ct, options.planning, "--ct")
+        cbct = cbct or _image(options.cbct, options.daily, "--cbct")
+    elif is_from_dicom(planning.image_id) and is_from_dicom(scans["daily"].image_id):
+        notes.append(
+            "Only the contours were used. The images place the target better: add --cbct with its folder."
+        )
+    registration = np.eye(4) if options.same_frame else None
+    inputs = {
+        "planning": planning,
+        "daily": scans["daily"] if "daily" in scans else cbct and Anatomy.of_image(cbct),
+        "model": options.model and pn.read_model(options.model),
+        "phases": phases,
+        "target": options.target,
+        "ct": ct,
+        "cbct": cbct,
+        "markers": _markers(options.markers, notes),
+        "daily_markers": _markers(options.daily_markers, notes),
+        "registration": pn.io.read_transform(options.registration) if options.registration else registration,
+        "truth": scans["truth"][planning[options.target].name].surface if options.truth else None,
+    }
+    return inputs, sorted(notes)
+
+
+def _read_segmentations(
+    options: argparse.Namespace, roles: tuple[str, ...]
+) -> tuple[dict[str, Anatomy], Any]:
+    """A --name need only be in one of the files: the daily one has no GTV to rename."""
+    reading = reading_options(options)
+    phases = options.phases and pn.io.read_phases(options.phases, **reading)
+    table, corrections = pn.io.read_labels(reading.pop("labels")), Corrections(**reading)
+    paths = {role: path for role in roles if (path := getattr(options, role))}
+    contents = {role: read_contents(existing(path), table) for role, path in paths.items()}
+    for role in contents.keys() - {"planning"}:
+        contents[role] = contents[role].without_predictions(paths[role])
+    if not options.phases:
+        check_chosen(
+            sorted({one.name for file in contents.values() for one in file.segments}), corrections.names
+        )
+    return {role: assembled_among_others(paths[role], contents[role], corrections) for role in paths}, phases
+
+
+def _image(given: Path | None, contours: Path, option: str) -> Image:
+    """The image that was given, or else the one that DICOM contours were drawn on."""
+    if given is None and not contours.is_dir() and not is_dicom(contours):
+        raise InputError(
+            f"The two images are matched with each other. Give the one of {contours} with {option}."
+        )
+    try:
+        return pn.io.read_image(given or contours)
+    except InputError as error:
+        raise InputError(f"{option}: {error}") from error
+
+
+def _markers(path: Path | None, notes: list[str]) -> dict[str, np.ndarray] | None:
+    if path is None:
+        return None
+    markups = pn.io.read_markups(path).only_selected()
+    notes += [f"Markers: {note}" for note in markups.notes]
+    return named_points(zip(markups.labels, markups.points, strict=True))

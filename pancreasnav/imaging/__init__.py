@@ -1,0 +1,6 @@
+"""Grey values: the field of view, gas and metal, similarity, and registering a daily image to the plan."""
+
+from pancreasnav.imaging.deformation import Deformation
+from pancreasnav.imaging.registration import PlanningImage, Registration
+
+__all__ = ["Deformation", "PlanningImage", "Registration"]

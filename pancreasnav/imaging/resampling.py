@@ -1,0 +1,125 @@
+"""Interpolating, binning and smoothing grey values."""
+
+from functools import lru_cache, reduce
+
+import numpy as np
+from numpy.typing import ArrayLike
+from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+from vtkmodules.vtkCommonDataModel import vtkImageData
+from vtkmodules.vtkCommonMath import vtkMatrix4x4
+from vtkmodules.vtkImagingCore import vtkImageReslice
+
+from pancreasnav.geometry import Grid, Image
+from pancreasnav.geometry.polydata import run_filter
+from pancreasnav.geometry.rigid import pose
+
+
+def resampled(image: Image, grid: Grid, outside: float) -> Image:
+    """The image on another grid by linear interpolation, as float32.
+
+    Voxels much finer than the grid's are averaged first. What lies beyond the image is set to `outside`.
+    """
+    ends = image.grid.to_index(grid.corners)
+    start = np.clip(np.floor(ends.min(axis=0)).astype(int) - 1, 0, np.array(image.values.shape) - 1)
+    needed = image.values[tuple(map(slice, start, np.maximum(ends.max(axis=0).astype(int) + 3, start + 1)))]
+    factors = np.rint(grid.spacing.min() / image.grid.spacing - 0.1).astype(int).clip(1, needed.shape)
+    image = binned(Image(needed, image.affine @ pose(translation=start)), factors)
+    source = vtkImageData()
+    source.SetDimensions(*image.values.shape)
+    flat = image.values.ravel(order="F")
+    source.GetPointData().SetScalars(numpy_to_vtk(flat))
+    to_source = vtkMatrix4x4()
+    to_source.DeepCopy((np.linalg.inv(image.affine) @ grid.affine).ravel().tolist())
+    reslice = vtkImageReslice()
+    reslice.SetResliceAxes(to_source)
+    reslice.SetInterpolationModeToLinear()
+    reslice.SetBackgroundLevel(outside)
+    reslice.SetOutputOrigin(0, 0, 0)
+    reslice.SetOutputSpacing(1, 1, 1)
+    reslice.SetOutputExtent(*(end for size in grid.shape for end in (0, size - 1)))
+    values = vtk_to_numpy(run_filter(reslice, source).GetPointData().GetScalars())
+    return Image(np.ascontiguousarray(values.reshape(grid.shape, order="F")), grid.affine)
+
+
+def binned(image: Image, factors: ArrayLike) -> Image:
+    """The means of blocks of so many voxels along each axis, as float32. Incomplete blocks are dropped."""
+    factors = np.broadcast_to(factors, 3)
+    values = image.values.astype(np.float32, copy=False)
+    for axis, size in enumerate(factors):
+        end = values.shape[axis] // size * size
+        layers = (values[(slice(None),) * axis + (slice(first, end, size),)] for first in range(size))
+        values = reduce(np.add, layers)
+    means = values / np.float32(factors.prod()) if factors.prod() > 1 else values
+    return Image(means, image.affine @ pose(np.diag(factors), (factors - 1) / 2))
+
+
+def smoothed(values: np.ndarray, sigma: ArrayLike) -> np.ndarray:
+    """Arrays (..., i, j, k) under a Gaussian of `sigma` voxels, with zeros taken beyond their edges."""
+    widths = np.broadcast_to(sigma, 3).tolist()
+    return along_axes(values, [_gaussian(*axis) for axis in zip(values.shape[-3:], widths, strict=True)])
+
+
+def local_mean(values: np.ndarray, weights: np.ndarray, sigma: ArrayLike) -> np.ndarray:
+    """The weighted Gaussian mean round each voxel (normalised convolution); zero far from any weight."""
+    return smoothed(values * weights, sigma) / (smoothed(weights, sigma) + np.float32(1e-4))
+
+
+def along_axes(values: np.ndarray, matrices: list[np.ndarray]) -> np.ndarray:
+    """Arrays (..., i, j, k) with one matrix applied along each of the last three axes.
+
+    On volumes of this size three matrix products are several times faster than scipy's filters.
+    """
+    first, second, third = matrices
+    values = values.astype(np.float32, copy=False)
+    values = second @ (values.reshape(-1, values.shape[-1]) @ third.T).reshape(*values.shape[:-1], -1)
+    stack, plane = values.shape[:-3], values.shape[-2:]
+    return (first @ values.reshape(*stack, values.shape[-3], -1)).reshape(*stack, -1, *plane)
+
+
+def stretched(values: np.ndarray, source: Grid, target: Grid) -> np.ndarray:
+    """Arrays (..., i, j, k) interpolated linearly onto a grid with parallel axes; edges are continued."""
+    to_source = np.linalg.inv(source.affine) @ target.affine
+    matrices = []
+    for axis, (size, count) in enumerate(zip(source.shape, target.shape, strict=True)):
+        at = np.clip(to_source[axis, axis] * np.arange(count) + to_source[axis, 3], 0, size - 1)
+        matrices.append(np.maximum(1 - np.abs(at[:, None] - np.arange(size)), 0).astype(np.float32))
+    return along_axes(values, matrices)
+
+
+def values_at(image: Image, points: np.ndarray) -> np.ndarray:
+    """An image's values (...) at RAS points (..., 3), trilinearly; edges are continued."""
+    values, indices = image.values, image.grid.to_index(points.reshape(-1, 3)).T
+    if values.flags.f_contiguous:
+        values, indices = values.T, indices[::-1]
+    return interpolate(np.ascontiguousarray(values), indices).reshape(points.shape[:-1])
+
+
+def interpolate(values: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """A C-ordered volume at fractional `indices` (3, ...), trilinearly; edges are continued."""
+    last = (np.array(values.shape, np.float32) - np.float32(1.001)).reshape(3, *[1] * (indices.ndim - 1))
+    inside = np.minimum(np.maximum(indices, 0, dtype=np.float32), last)
+    low = np.floor(inside)
+    (x, y, z), (i, j, k) = inside - low, low.astype(np.int32)
+    row, plane = values.shape[2], values.shape[1] * values.shape[2]
+    first, flat = (i * plane + j * row + k).astype(np.intp), values.ravel()
+
+    def between(start: np.ndarray, end: np.ndarray, share: np.ndarray) -> np.ndarray:
+        end -= start
+        end *= share
+        end += start
+        return end
+
+    def along_row(offset: int) -> np.ndarray:
+        start, end = (flat[at:].take(first, mode="clip") for at in (offset, offset + 1))
+        return between(start.astype(np.float32, copy=False), end.astype(np.float32, copy=False), z)
+
+    near, far = (between(along_row(start), along_row(start + row), y) for start in (0, plane))
+    return between(near, far, x)
+
+
+@lru_cache(maxsize=128)
+def _gaussian(size: int, sigma: float) -> np.ndarray:
+    steps = np.arange(1 - size, size)
+    weights = np.exp(-0.5 * (steps / max(sigma, 1e-3)) ** 2)
+    weights[weights < 1e-6] = 0  # products of denormal numbers are very slow
+    return (weights / weights.sum()).astype(np.float32)[np.subtract.outer(*[np.arange(size)] * 2) + size - 1]
