@@ -42,7 +42,6 @@ def check_possible_size(shape: Mask | Surface) -> None:
 
 
 def clean(mask: Mask, kind: Kind) -> Cleaned:
-    check_possible_size(mask)
     notes: list[str] = []
     whole, axis, skipped = _bridge(mask, _WIDEST_GAP_IN_AN_ORGAN_MM if kind == "organ" else _WIDEST_GAP_MM)
     if skipped.any():

@@ -67,8 +67,10 @@ class Structure:
     @cached_property
     def surface(self) -> Surface:
         """Closed and smooth, with `cut` set on the faces that are not anatomy."""
+        from pancreasnav.anatomy.cleaning import check_possible_size
         from pancreasnav.geometry.meshing import mask_to_surface
 
+        check_possible_size(self.source)
         surface = self.source if isinstance(self.source, Surface) else mask_to_surface(self.mask)
         on_cut = [cut.depth(surface.vertices) < _CUT_RIM_MM + cut.voxel_mm / 2 for cut in self.cuts]
         return Surface(surface.vertices, surface.triangles, np.any([surface.cut, *on_cut], axis=0))
@@ -137,8 +139,9 @@ class Structure:
 
     @cached_property
     def _cleaned(self) -> "Cleaned":
-        from pancreasnav.anatomy.cleaning import Cleaned, clean
+        from pancreasnav.anatomy.cleaning import Cleaned, check_possible_size, clean
 
+        check_possible_size(self.source)
         if isinstance(self.source, Mask):
             return clean(self.source, self.kind)
         spacing = min((abs(self.source.volume) / _MESH_VOXELS) ** (1 / 3), 1.5)

@@ -60,7 +60,8 @@ class PhaseFile:
         return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
     def _files(self) -> list[Path]:
-        found = [*sorted(self.path.rglob("*")), self.path, label_file_for(self.path)]
+        folder = self.path.with_suffix("") if self.path.suffix.lower() == ".vtm" else self.path
+        found = [*sorted(folder.rglob("*")), self.path, label_file_for(self.path)]
         files = [file for file in found if file and file.is_file()]
         headers = [file for file in files if file.suffix.lower() in (".nhdr", ".mhd")]
         return files + [data for header in headers for data in detached_files(header)]

@@ -16,7 +16,7 @@ from pancreasnav.errors import InputError
 from pancreasnav.geometry.rigid import transform_points
 from pancreasnav.io.atomic import PathLike, replacing_file
 from pancreasnav.io.files import LPS_TO_RAS, MalformedError, read_text, reading, suffix_of
-from pancreasnav.io.rows import column_key, content_lines, is_ticked, number, split_rows
+from pancreasnav.io.rows import bounded_lines, column_key, content_lines, is_ticked, number, split_rows
 from pancreasnav.io.tables import write_json
 
 SUFFIXES = (".mrk.json", ".json", ".fcsv")
@@ -149,7 +149,7 @@ def _json_points(text: str, path: Path) -> Iterator[_Point]:
         if (scale := _MILLIMETRES.get((unit if isinstance(unit, str) else unit[0]).strip().lower())) is None:
             raise InputError(f"{path} is in the unit {unit!r}. Save it in millimetres.")
         for point in markup.get("controlPoints", []):
-            label, position = str(point.get("label", "")), None
+            label, position = str(point.get("label") or ""), None
             if _is_placed(point.get("positionStatus", "defined"), label, path):
                 position = transform_points(
                     to_ras, np.array(point.get("position", [np.nan] * 3), float) * scale
@@ -159,7 +159,7 @@ def _json_points(text: str, path: Path) -> Iterator[_Point]:
 
 def _fcsv_points(text: str, path: Path) -> Iterator[_Point]:
     """A spreadsheet may have changed the separator, and quoted or padded the header's lines."""
-    lines = text.splitlines()
+    lines = bounded_lines(text, path)
     entries = [re.fullmatch(r'[ "]*+#\s*+(\w[\w ]*+)=(.*)', line) for line in lines[:_MAX_HEADER_LINES]]
     header = {column_key(entry[1]): re.findall(r"[\w.]+", entry[2]) for entry in entries if entry}
     unstated = "LPS" if "markupsfiducialfileversion" in header else "RAS"  # as Slicer takes them

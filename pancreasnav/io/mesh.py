@@ -22,7 +22,7 @@ from pancreasnav.geometry.polydata import from_polydata, run_filter, to_polydata
 from pancreasnav.io.atomic import PathLike, replacing_file
 from pancreasnav.io.closing import closed
 from pancreasnav.io.files import LPS_TO_RAS, MalformedError, reading, suffix_of, utf8_name
-from pancreasnav.io.integrity import check_stl, is_whole_ply
+from pancreasnav.io.integrity import check_ply_header, check_stl, check_vtp, is_whole_ply
 
 _FORMATS = {  # VTK's module, reader and writer
     ".vtp": ("vtkIOXML", "vtkXMLPolyDataReader", "vtkXMLPolyDataWriter"),
@@ -71,16 +71,18 @@ def read_polydata(path: Path) -> Any:
         _check_counts(path, start := _start(path))
         if suffix_of(path) == ".stl":
             check_stl(path, start)
-        elif suffix_of(path) == ".ply" and not is_whole_ply(path):
-            raise EOFError("it holds fewer elements than its header says")
+        elif suffix_of(path) == ".vtp":
+            check_vtp(path)
+        elif suffix_of(path) == ".ply":
+            check_ply_header(path)
+            if not is_whole_ply(path):
+                raise EOFError("it holds fewer elements than its header says")
         module, reader_name, _ = _FORMATS[suffix_of(path)]
         reader = getattr(import_module(f"vtkmodules.{module}"), reader_name)()
         reader.SetFileName(utf8_name(path))
         with _raising(ValueError):
             reader.Update()
-        polydata = reader.GetOutput()
-        if polydata.GetPoints() and not np.isfinite(vtk_to_numpy(polydata.GetPoints().GetData())).all():
-            raise MalformedError("a vertex is not a number")
+        _check_cells(polydata := reader.GetOutput())
         return polydata
 
 
@@ -93,6 +95,18 @@ def surface_of(polydata: Any, path: Path) -> Surface:
 def stated_text(polydata: Any, name: str) -> str | None:
     field = polydata.GetFieldData().GetAbstractArray(name)
     return str(field.GetValue(0)) if field and field.GetNumberOfValues() else None
+
+
+def _check_cells(polydata: Any) -> None:
+    """VTK's filters follow a cell's indices wherever they lead."""
+    if polydata.GetPoints() and not np.isfinite(vtk_to_numpy(polydata.GetPoints().GetData())).all():
+        raise MalformedError("a vertex is not a number")
+    for cells in (polydata.GetVerts(), polydata.GetLines(), polydata.GetPolys(), polydata.GetStrips()):
+        if not cells.IsValid():
+            raise MalformedError("its cells overlap or end too early")
+        indices = vtk_to_numpy(cells.GetConnectivityArray()) if cells.GetNumberOfConnectivityIds() else None
+        if indices is not None and not 0 <= indices.min() <= indices.max() < polydata.GetNumberOfPoints():
+            raise MalformedError("its faces use vertices that it lacks")
 
 
 def _start(path: Path) -> bytes:

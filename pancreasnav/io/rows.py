@@ -6,9 +6,21 @@ from collections.abc import Sequence
 
 from pancreasnav.errors import InputError
 
+_MAX_LINES, _MAX_LINE_LENGTH = 100_000, 2000
 _SPREADSHEET_ERROR = re.compile(  # such as #REF!, #NAME? or #N/A, in any of Excel's languages
     r' *"?(#[¡¿]?[^\W\d_a-z][^\sa-z,;|!?#]{1,14}[!?]|#N[/.]?[ABDV]|Err:\d{3})"? *(?=[,;|\t]|$)'
 )
+
+
+def bounded_lines(text: str, source: object) -> list[str]:
+    """A table's lines without their padding, refused before parsing if they are too many or too long."""
+    lines = re.sub("  +", " ", text).splitlines()
+    if len(lines) > _MAX_LINES or max(map(len, lines), default=0) > _MAX_LINE_LENGTH:
+        raise InputError(
+            f"{source} is too large for a table: the limit is {_MAX_LINES:,} lines of {_MAX_LINE_LENGTH:,} "
+            "characters. Check that it is the right file."
+        )
+    return lines
 
 
 def content_lines(lines: Sequence[str]) -> list[str]:

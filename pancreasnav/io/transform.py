@@ -90,9 +90,19 @@ def read_transform(path: PathLike) -> np.ndarray:
 
 def parse_matrix(text: str, source: object) -> np.ndarray:
     """Sixteen numbers, row by row, with any brackets and separators."""
+    if negated := re.search(r"\(\d[\d.]*\)", text):
+        raise InputError(
+            f"{source} has {negated[0]}, which a spreadsheet means as negative. Use a minus sign."
+        )
     cells = re.findall(r"[^\s,;\[\]()\"']+", text)
+    if len(cells) != 16:  # then the commas may be decimal ones
+        cells = (
+            re.findall(r"[^\s;\[\]()\"']+", text)
+            if len(re.findall(r"\d,\d", text)) == text.count(",")
+            else cells
+        )
     if len(cells) != 16:
-        raise InputError(f"{source} is not a 4×4 matrix. Give 16 numbers with decimal points, row by row.")
+        raise InputError(f"{source} is not a 4×4 matrix. Give 16 numbers and nothing else, row by row.")
     try:
         values = [number(cell) for cell in cells]
     except ValueError as error:

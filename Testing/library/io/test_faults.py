@@ -5,6 +5,7 @@ import os
 import struct
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pydicom
@@ -250,8 +251,9 @@ def test_a_closed_pipe_ends_a_command_quietly(tmp_path):
 
 
 @pytest.mark.parametrize("scale", [1e-9, 1000])
-def test_an_impossible_scale_is_refused_even_if_trusted(tmp_path, capsys, scale):
-    path = save_nifti(tmp_path / "gtv.nii", ellipsoid(GRID))
+@pytest.mark.parametrize("name", ["a.seg.nrrd", "gtv.vtp"])
+def test_an_impossible_scale_is_refused_even_if_trusted(tmp_path, capsys, name, scale):
+    FORMATS[name][0](path := tmp_path / name)
     assert main(["inspect", str(path), "--scale", str(scale), "--trust-geometry"]) == 2
     assert "--scale" in capsys.readouterr().err
 
@@ -273,3 +275,9 @@ def test_too_many_landmarks_are_refused_before_any_is_parsed(tmp_path):
 def test_a_label_s_line_may_be_padded_without_end(tmp_path):
     (tmp_path / "a.txt").write_text(f"1 liver{' ' * 1_000_000}\n2{' ' * 1_000_000}spleen")
     assert pn.io.read_labels(tmp_path / "a.txt") == {"liver": (1,), "spleen": (2,)}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps memory and time as Linux does")
+def test_mutated_files_are_read_or_refused(tmp_path):
+    command = [sys.executable, "-m", "Testing.library.io.fuzzing", tmp_path, "25"]
+    assert subprocess.check_output(command, text=True, cwd=Path(__file__).parents[3]) == ""

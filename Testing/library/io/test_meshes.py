@@ -111,3 +111,21 @@ def test_an_obj_file_s_stated_unit_is_obeyed(tmp_path, ball):
     lines += [f"f {a} {b} {c}" for a, b, c in ball.triangles + 1]
     (tmp_path / "a.obj").write_text("\n".join([*lines, ""]))
     assert pn.io.read_mesh(tmp_path / "a.obj").centroid == pytest.approx(CENTRE, abs=0.1)
+
+
+@pytest.mark.parametrize("mode", ["Ascii", "Binary", "Appended"])
+@pytest.mark.parametrize("wide_and_raw", [False, True])
+def test_vtp_is_read_in_each_of_vtk_s_encodings(tmp_path, mode, wide_and_raw):
+    from vtkmodules.vtkFiltersSources import vtkSphereSource
+    from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
+
+    sphere, writer = vtkSphereSource(), vtkXMLPolyDataWriter()
+    sphere.SetThetaResolution(900)
+    writer.SetInputConnection(sphere.GetOutputPort())
+    writer.SetFileName(str(tmp_path / "a.vtp"))
+    getattr(writer, f"SetDataModeTo{mode}")()
+    if wide_and_raw:
+        writer.SetHeaderTypeToUInt64()
+        writer.EncodeAppendedDataOff()
+    writer.Write()
+    assert len(pn.io.read_mesh(tmp_path / "a.vtp").vertices) == sphere.GetOutput().GetNumberOfPoints()

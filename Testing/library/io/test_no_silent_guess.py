@@ -346,3 +346,16 @@ def test_on_windows_itk_gets_a_utf8_locale_for_other_letters(tmp_path, monkeypat
         patch.setattr(locale, "setlocale", lambda *given: calls.append(given))
         utf8_name(tmp_path / "a.nrrd"), utf8_name(tmp_path / "ø.nrrd")
     assert calls == [(locale.LC_CTYPE, ".UTF-8")]
+
+
+def test_a_matrix_from_a_spreadsheet_keeps_its_signs_and_decimals(tmp_path):
+    (path := tmp_path / "a.csv").write_text("1;0;0;10,5\n0;1;0;-3,25\n0;0;1;7\n0;0;0;1\n")
+    assert pn.io.read_transform(path)[:3, 3].tolist() == [10.5, -3.25, 7]
+    path.write_text("1,0,0,10.5\n0,1,0,(3.25)\n0,0,1,7\n0,0,0,1\n")
+    with pytest.raises(pn.InputError, match="minus sign"):
+        pn.io.read_transform(path)
+
+
+def test_a_label_table_s_headings_show_its_separator(tmp_path):
+    (tmp_path / "a.csv").write_text("value,name\n1,liver; right lobe\n2,gtv\n")
+    assert pn.io.read_labels(tmp_path / "a.csv") == {"liver; right lobe": (1,), "gtv": (2,)}

@@ -9,7 +9,15 @@ import numpy as np
 
 from pancreasnav.errors import InputError
 from pancreasnav.io.files import reading
-from pancreasnav.io.rows import check_cell, column_key, find_column, is_ticked, number, split_rows
+from pancreasnav.io.rows import (
+    bounded_lines,
+    check_cell,
+    column_key,
+    find_column,
+    is_ticked,
+    number,
+    split_rows,
+)
 from pancreasnav.io.transform import parse_matrix
 
 _STRUCTURE = ("structure", "structures", "organ", "label", "name", "landmark")
@@ -47,7 +55,7 @@ class UnitsError(InputError):
 
 def read_clicks(text: str, path: Path, in_pixels: bool, notes: list[str]) -> list[Click]:
     """The landmarks that are placed and selected. `notes` gains the names of the others."""
-    lines = text.splitlines()
+    lines = bounded_lines(text, path)
     check_count(path, sum(1 for line in lines if line.strip(' \t,;"')) - _MAX_TITLE_LINES, "about ")
     with reading(path, "a table of landmarks"):
         headings, rows = _headings_and_rows(lines, path)

@@ -135,7 +135,7 @@ def structure_of_label(label: str) -> str:
 
 
 def _uncounted(name: str) -> str:
-    uncounted = re.sub(r"[\s_-]*\(?\d+\)?$", "", name)
+    uncounted = re.sub(r"[\s_-]{0,9}\(?\d{1,9}\)?$", "", name)
     return uncounted if role_of(uncounted) and not role_of(name) else name
 
 

@@ -19,7 +19,7 @@ from pancreasnav.io.atomic import PathLike
 from pancreasnav.io.files import read_text, reading, suffix_of
 from pancreasnav.io.transform import parse_matrix, read_transform
 from pancreasnav.io.ultrasound.picture import Calibration, Pair, UltrasoundImage, check_frame, grey_bytes
-from pancreasnav.io.voxels.itk import read_header, read_voxels
+from pancreasnav.io.voxels.itk import header_fields, read_header, read_voxels
 
 _FIELD = re.compile(r"Seq_Frame(\d+)_(\w+)")
 _SCALE_TOLERANCE = 0.03
@@ -74,7 +74,7 @@ def read_sequence(path: PathLike, image_to_probe: np.ndarray | None = None) -> T
     path = Path(path)
     reader = read_header(path)
     with reading(path, "a PLUS sequence"):
-        header = {key: reader.GetMetaData(key).strip() for key in reader.GetMetaDataKeys()}
+        header = {key: value.strip() for key, value in header_fields(reader).items()}
         count = reader.GetSize()[2] if reader.GetDimension() == 3 else reader.GetNumberOfComponents()
         frames: list[dict[str, str]] = [{} for _ in range(count)]
         for key, value in header.items():

@@ -74,6 +74,11 @@ def read_header(path: Path) -> Any:
     return reader
 
 
+def header_fields(reader: Any) -> dict[str, str]:
+    """SimpleITK lists keys that are not valid text, but cannot look them up."""
+    return {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys() if key.isprintable()}
+
+
 def read_voxels(reader: Any, path: Path) -> np.ndarray:
     """In SimpleITK's order, with the last axis first."""
     import SimpleITK as sitk
@@ -100,7 +105,7 @@ def open_itk(path: Path) -> ItkFile:
     steps = np.reshape(reader.GetDirection(), (axes, axes)) * reader.GetSpacing()
     affine = LPS_TO_RAS @ pose(steps[:3, :3], reader.GetOrigin()[:3])
     check_affine(path, affine)
-    fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    fields = header_fields(reader)
     if _kind(path) == "NRRD" and "Segmentation_Extent" not in fields:  # Slicer's first format names no space
         _check_patient_space(path, header, fields)
     notes: list[str] = []

@@ -9,8 +9,8 @@ from typing import Any
 
 from pancreasnav.errors import InputError
 from pancreasnav.io.atomic import PathLike
-from pancreasnav.io.files import MalformedError, read_text, reading, stem_of
-from pancreasnav.io.rows import check_cell, content_lines, find_column, number, split_rows
+from pancreasnav.io.files import read_text, reading, stem_of
+from pancreasnav.io.rows import bounded_lines, check_cell, content_lines, find_column, number, split_rows
 
 Labels = PathLike | Mapping[Any, Any]
 """A label file, or a mapping of value to name or of name to value."""
@@ -18,7 +18,6 @@ Labels = PathLike | Mapping[Any, Any]
 LabelTable = dict[str, tuple[int, ...]]
 """Each name's values. A name that was given to several values, or an nnU-Net region, has several."""
 
-_MAX_LINE_LENGTH = 2000
 _WHOLE_NUMBER = re.compile(r"\s*\d+([.,]0{0,2}|([.,]\d+)?[eE]\+?0\d?)?\s*")
 _ITK_SNAP = re.compile(r'\s*(\d+)(?:\s+[\d.]+){6}\s+"(.*)"\s*')
 _COLOUR_TABLE = re.compile(r"\s*+(\d+)\s++([^\s,;]\S*+(?:\s++\S++)*?)(?:\s++[\d.]++){4}\s*")
@@ -38,7 +37,7 @@ def read_labels(labels: Labels | None) -> LabelTable | None:
         if text.lstrip().startswith("{"):
             pairs = json.loads(text, object_pairs_hook=tuple)  # a dict would hide a repeated key
             return _table(list(dict(pairs).get("labels", pairs)), path)
-        return _table(_pairs(text.splitlines()), path)
+        return _table(_pairs(bounded_lines(text, path)), path)
 
 
 def label_file_for(path: Path) -> Path | None:
@@ -51,9 +50,7 @@ def label_file_for(path: Path) -> Path | None:
 
 def _pairs(lines: list[str]) -> list[tuple[Any, Any]]:
     """Lines above the first entry are a title, unless one of them holds the columns' headings."""
-    lines = [re.sub(" +", " ", line).strip(" ") for line in content_lines(lines)]
-    if (longest := max(map(len, lines), default=0)) > _MAX_LINE_LENGTH:
-        raise MalformedError(f"it has a line of {longest:,} characters")
+    lines = [line.strip(" ") for line in content_lines(lines)]
     first = next((index for index, line in enumerate(lines) if _is_entry(line)), 0)
     for pattern in (_ITK_SNAP, _COLOUR_TABLE, _PLAIN):
         matches = [found for line in lines[first:] if (found := pattern.fullmatch(line))]
@@ -64,7 +61,7 @@ def _pairs(lines: list[str]) -> list[tuple[Any, Any]]:
     for index, cells in enumerate(titles):
         columns = find_column(cells, *_VALUE_HEADINGS), find_column(cells, *_NAME_HEADINGS)
         if columns[0] is not None and columns[1] is not None and columns[0] != columns[1]:
-            headings, value, name, first = cells, columns[0], columns[1], index + 1
+            headings, value, name, first = cells, columns[0], columns[1], index  # it shows the separator
     rows = [row + [""] * (len(headings) + 1) for row in split_rows(lines[first:]) if row != headings]
     return [(row[value], row[name]) for row in rows]
 
