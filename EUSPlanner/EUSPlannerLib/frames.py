@@ -14,7 +14,7 @@ from pancreasnav.eus.frame import checked_pose
 from pancreasnav.geometry.rigid import transform_points
 from pancreasnav.io.ultrasound.picture import Calibration, UltrasoundImage
 from pancreasnav.io.ultrasound.tracking import tracked_pose
-from pancreasnav.scene.nodes.placement import to_vtk_matrix, volume_grid
+from pancreasnav.scene.nodes.placement import reference_volume, scan_identity, to_vtk_matrix, volume_grid
 from pancreasnav.scene.nodes.results import Results
 
 _STAND_IN_WIDTH_MM = 100.0
@@ -26,7 +26,8 @@ class FrameFacts:
 
     A tracked frame has `pose` (image → tracker) or `pixel_to_tracker`. A simulated one has `made_from`,
     which names its patient, and may have its `true_pose` in that patient. An `imported` one's
-    landmarks came from a file, so their axes may be wrong; a `blank` one has nothing else.
+    landmarks came from a file, so their axes may be wrong; a `blank` one has nothing else. `aspect` is a
+    pixel's width over its height, until `pixel_mm` says both.
     """
 
     pixel_mm: Any = None
@@ -39,6 +40,7 @@ class FrameFacts:
     place: str = ""
     blank: bool = False
     imported: bool = False
+    aspect: float = 1.0
 
     def as_json(self) -> dict[str, Any]:
         return {name: np.asarray(value).tolist() for name, value in asdict(self).items()}
@@ -77,6 +79,34 @@ class SceneFrame:
     @property
     def facts(self) -> FrameFacts:
         return FrameFacts(**self.results.data[f"frame {self.number}"])
+
+    @property
+    def segmentation(self) -> Any:
+        """The segmentation of the patient whom the frame shows, or None if it is unknown or was deleted."""
+        return self.results[f"segmentation {self.number}"]
+
+    @property
+    def has_patient(self) -> bool:
+        return self.results.data.get(f"patient {self.number}") is not None
+
+    def assign_to(self, segmentation: Any) -> None:
+        """Say that the frame shows this segmentation's patient."""
+        with self.results.adding() as new:
+            new[f"segmentation {self.number}"] = segmentation
+            new.data[f"patient {self.number}"] = {"image": scan_identity(segmentation)[1]}
+
+    def belongs_to(self, segmentation: Any) -> bool:
+        """Whether this is the frame's own segmentation, or another of the same scan."""
+        if (patient := self.results.data.get(f"patient {self.number}")) is None:
+            return True
+        if segmentation is None:
+            return False
+        if patient["image"] and (image := scan_identity(segmentation)[1]):
+            return image == patient["image"]
+        if (own := self.segmentation) is None:
+            return False
+        scan = reference_volume(segmentation)
+        return own is segmentation or (scan is not None and scan is reference_volume(own))
 
     @property
     def missing(self) -> str:
@@ -185,6 +215,7 @@ class SceneFrame:
         """With stand-ins for what is unknown, so that the picture can be shown."""
         pixels = slicer.util.arrayFromVolume(self.image)[0]
         columns = pixels.shape[1]
-        pixel_mm = (_STAND_IN_WIDTH_MM / columns,) * 2 if facts.pixel_mm is None else tuple(facts.pixel_mm)
+        width = _STAND_IN_WIDTH_MM / columns
+        pixel_mm = (width, width / facts.aspect) if facts.pixel_mm is None else tuple(facts.pixel_mm)
         transducer = (columns / 2, 0) if facts.transducer is None else tuple(facts.transducer)
         return UltrasoundImage(pixels, pixel_mm, transducer).calibration(facts.tip or "right")

@@ -1,6 +1,7 @@
 """Landmark files, in the formats that `pancreasnav register` reads, as clicks on frames."""
 
 from pathlib import Path
+from typing import Any
 
 from slicer.i18n import tr as _
 
@@ -11,13 +12,17 @@ from pancreasnav.errors import InputError
 from pancreasnav.eus import Frame
 from pancreasnav.eus.registration.evidence import MOST_LANDMARKS
 from pancreasnav.io.ultrasound.landmark_table import UnitsError
-from pancreasnav.io.ultrasound.landmarks import read_frames
+from pancreasnav.io.ultrasound.landmarks import TipError, read_numbered_frames
 
 
-def import_landmarks(session: Session, path: Path, in_pixels: bool, depth_mm: float) -> list[SceneFrame]:
+def import_landmarks(
+    session: Session, path: Path, parameters: Any, in_pixels: bool, tip: str | None, notes: list[str] | None
+) -> list[SceneFrame]:
     """One frame's landmarks go onto a picture that has no clicks yet; otherwise each gets a blank frame."""
     picture = session.current
     if picture and (picture.clicks or picture.facts.blank or picture.facts.made_from is not None):
+        picture = None
+    if picture and not picture.belongs_to(parameters.segmentation):
         picture = None
     if picture and picture.missing:
         raise InputError(f"{picture.name}: {picture.missing}")
@@ -25,23 +30,32 @@ def import_landmarks(session: Session, path: Path, in_pixels: bool, depth_mm: fl
         raise InputError(
             _("Landmarks in pixels need their picture. Add it as a new frame, and calibrate it.")
         )
-    found = _read(path, picture if in_pixels else None)
+    found = _read(path, picture if in_pixels else None, tip, notes)
     if picture and len(found) == 1:
         frames = [picture]
     elif in_pixels:
         raise InputError(_("{} holds several frames. Import one file for each picture.").format(path.name))
     else:
-        frames = [session.add_real(*sources.blank(landmarks.points, depth_mm)) for landmarks in found]
+        frames = [
+            session.add_real(*sources.blank(landmarks.points, parameters.depth_mm)) for landmarks in found
+        ]
     for frame, landmarks in zip(frames, found, strict=True):
         frame.take(landmarks)
         frame.mark_imported()
     return frames
 
 
-def _read(path: Path, picture: SceneFrame | None) -> list[Frame]:
+def _read(path: Path, picture: SceneFrame | None, tip: str | None, notes: list[str] | None) -> list[Frame]:
     try:
-        found = read_frames(path, picture.calibration if picture else None, markups_in="pixels")
-    except UnitsError:  # its remedy names the command line's options
+        calibration = picture.calibration if picture else None
+        found = list(read_numbered_frames(path, calibration, "pixels", tip, notes).values())
+    except TipError:  # the remedies of these two name the command line's options
+        text = _(
+            "{} does not say on which side the scope's tip is. Choose “+x to the tip” or “−x to the tip” "
+            "beside the button (tip=“right” or “left”)."
+        )
+        raise InputError(text.format(path.name)) from None
+    except UnitsError:
         if picture:
             text = _("{} is in millimetres. Choose “in millimetres” beside the button.")
         else:

@@ -70,6 +70,7 @@ class EUSPlannerLogic(ModuleLogic):
 
     def choose(self, **parameters: Any) -> None:
         """Set parameters by name. A choice may be given as its text, and the target as a point list."""
+        self._assign_new_frames()
         for name, value in parameters.items():
             if name == "target" and not isinstance(value, str):
                 self.parameters.target_point, value = value, POINT_TARGET
@@ -78,7 +79,7 @@ class EUSPlannerLogic(ModuleLogic):
                 self.parameters.setValue(name, kind(value) if issubclass(kind, Enum | float) else value)
             except (TypeError, ValueError) as error:
                 raise InputError(_("{} cannot be {!r}: {}").format(name, value, error)) from error
-        self.mark_plan_if_stale()
+        self.withdraw_stale()
 
     def checked_target(self) -> str | list[float]:
         target = target_of(self.parameters)
@@ -134,14 +135,14 @@ class EUSPlannerLogic(ModuleLogic):
             is_stale = True
         self.stored.results.mark_out_of_date(is_stale)
 
-    def start_export(self, folder: str | Path, report: bool = True) -> Job:
+    def start_export(self, folder: str | Path, report: bool = True, overwrite: bool = False) -> Job:
         if self.stored.plan is None or self.plan_changes():
             raise InputError(_("There is no plan for the present inputs. Plan first."))
         task = partial(tasks.export_plan, self.stored.plan, self._anatomy(), report)
-        return start_writing(replacing_plan(folder), task)
+        return start_writing(replacing_plan(folder, names=["plan.html"], overwrite=overwrite), task)
 
-    def export(self, folder: str | Path, report: bool = True) -> None:
-        self.start_export(folder, report).wait()
+    def export(self, folder: str | Path, report: bool = True, overwrite: bool = False) -> None:
+        self.start_export(folder, report, overwrite).wait()
 
     def add_frame(self, source: Any, index: int = 0, **calibration: Any) -> SceneFrame:
         """`source` is a file, a `Recording` or a volume node; `calibration` is as for `calibrate`."""
@@ -150,11 +151,39 @@ class EUSPlannerLogic(ModuleLogic):
         pixels, facts = (
             source.picture(index) if isinstance(source, sources.Recording) else sources.of_volume(source)
         )
-        return self.procedure.add_real(pixels, replace(facts, **calibration))
+        frame = self.procedure.add_real(pixels, replace(facts, **calibration))
+        self._assign_new_frames()
+        return frame
 
-    def import_landmarks(self, path: str | Path, in_pixels: bool = False) -> list[SceneFrame]:
-        """The frames that a landmark file went to. `in_pixels` means those of the current frame's picture."""
-        return import_landmarks(self.procedure, Path(path), in_pixels, self.parameters.depth_mm)
+    def import_landmarks(
+        self,
+        path: str | Path,
+        in_pixels: bool = False,
+        tip: str | None = None,
+        notes: list[str] | None = None,
+    ) -> list[SceneFrame]:
+        """Add a file's landmarks to the procedure.
+
+        Parameters
+        ----------
+        path
+            A table or markups, as `pancreasnav register` reads them.
+        in_pixels
+            Whether they are pixels of the current frame's picture, and not millimetres.
+        tip
+            For millimetres, "right" if +x runs towards the scope's tip and "left" if away from it. Only
+            a file that PancreasNav wrote can do without.
+        notes
+            Gains a sentence on any landmarks that were left out.
+
+        Returns
+        -------
+        list of SceneFrame
+            The frames that the landmarks went to.
+        """
+        frames = import_landmarks(self.procedure, Path(path), self.parameters, in_pixels, tip, notes)
+        self._assign_new_frames()
+        return frames
 
     def practise(
         self, view: eus.View | None = None, seed: int | None = None, tracked: bool = False
@@ -178,34 +207,89 @@ class EUSPlannerLogic(ModuleLogic):
         return self.practice.add(*picture)
 
     def register(self, session: Session | None = None) -> eus.Fit:
-        """Fit the session's clicks, and bring its transform nodes up to date."""
+        """Fit the session's current frame with its group, and bring their transforms up to date."""
         session = session or self.procedure
+        frames = session.together
         try:
-            if not session.frames:
+            if not frames:
                 raise InputError(_("There is no ultrasound frame. Add one first."))
-            anatomy = self.ready().anatomy
-            inputs = self._registration_inputs(session)
-            if session.outcome is None or inputs != session.outcome.inputs or inputs != session.published:
-                session.publish(self._fit(anatomy, session.together, inputs))
+            self._assign_new_frames()
+            if self.is_another_patient_s(session):
+                raise InputError(self.other_patient_refusal())
+            anatomy, frames = self.ready().anatomy, session.together
+            inputs = self._registration_inputs(frames)
+            published = {session.published.get(frame.number) for frame in frames}
+            if session.outcome is None or {inputs} != {session.outcome.inputs, *published}:
+                session.publish(self._fit(anatomy, frames, inputs))
         except InputError:
-            session.publish(None)
+            session.withdraw([frame.number for frame in frames])
+            self.withdraw_stale()
             raise
         assert session.outcome is not None
         return session.outcome.fit
 
+    def is_another_patient_s(self, session: Session) -> bool:
+        """Whether the session's current frame was added under another scan's segmentation."""
+        frame, segmentation = session.current, self.parameters.segmentation
+        return frame is not None and segmentation is not None and not frame.belongs_to(segmentation)
+
+    def other_patient_refusal(self) -> str:
+        return _(
+            "This frame was added for another scan than that of {}, and may show another patient. Choose its "
+            "own segmentation again, or press “Same patient”."
+        ).format(self.parameters.segmentation.GetName())
+
+    def confirm_patient(self) -> None:
+        """Say that the current frame, and those tracked with it, show the chosen segmentation's patient."""
+        self._anatomy()
+        for frame in self.procedure.together:
+            frame.assign_to(self.parameters.segmentation)
+
     def withdraw_stale(self, sparing: Session | None = None) -> None:
-        """Remove transforms whose inputs have changed, and frames simulated for another patient or probe."""
+        """Remove transforms whose inputs have changed, and frames simulated for another patient or probe.
+
+        The current registration of the session `sparing` is about to be renewed, and keeps its nodes.
+        """
         self.mark_plan_if_stale()
+        self._assign_new_frames()
         for session in (self.procedure, self.practice):
             try:
                 for frame in session.frames:
                     if frame.facts.made_from not in (None, self._simulation_key()):
                         session.remove(frame)
-                is_stale = session.published not in (None, self._registration_inputs(session))
+                valid = self._present_inputs(session)
             except InputError:
-                is_stale = True
-            if is_stale and session is not sparing:
-                session.publish(None)
+                valid = set()
+            spared = {frame.number for frame in session.together} if session is sparing else set()
+            if spared and session.together[0].is_tracked:
+                spared.add(0)
+            session.withdraw(
+                [n for n, own in session.published.items() if own not in valid and n not in spared]
+            )
+            if session.outcome and (
+                session.current is None or session.current.number not in session.outcome.frames
+            ):
+                session.outcome = None
+
+    def _present_inputs(self, session: Session) -> set[str]:
+        """The inputs of every registration that the chosen patient's frames would now give."""
+        published = session.published
+        frames = [
+            f for f in session.frames if f.number in published and f.belongs_to(self.parameters.segmentation)
+        ]
+        inputs = set()
+        while frames:
+            group = session.group_of(frames[0])
+            inputs.add(self._registration_inputs(group))
+            frames = [frame for frame in frames if frame not in group]
+        return inputs
+
+    def _assign_new_frames(self) -> None:
+        """A real frame belongs to the first segmentation that is chosen while it is in the scene."""
+        if (segmentation := self.parameters.segmentation) is not None:
+            for frame in self.procedure.frames:
+                if not frame.has_patient and frame.facts.made_from is None:
+                    frame.assign_to(segmentation)
 
     def _forget_scene(self, *_event: object) -> None:
         self.__dict__.pop("parameters", None)
@@ -228,7 +312,7 @@ class EUSPlannerLogic(ModuleLogic):
         rows = {f.number: [row for row, click in enumerate(f.clicks) if click.used] for f in frames}
         return Outcome(fit, landmarks, rows, inputs)
 
-    def _registration_inputs(self, session: Session) -> str:
+    def _registration_inputs(self, frames: list[SceneFrame]) -> str:
         parameters = self.parameters
         inputs: list[object] = [
             fingerprint(parameters.segmentation),
@@ -236,9 +320,10 @@ class EUSPlannerLogic(ModuleLogic):
             registration_settings(parameters),
         ]
         inputs += [parameters.method.value, parameters.station.value]
-        for frame in session.together:
+        for frame in frames:
             clicks = [(click.structure, click.point.round(3).tolist(), click.used) for click in frame.clicks]
-            inputs += [frame.number, frame.facts, clicks]
+            facts = {name: value for name, value in vars(frame.facts).items() if name != "aspect"}
+            inputs += [frame.number, facts, clicks]
         return hashlib.sha256(json.dumps(inputs, default=vars).encode()).hexdigest()
 
     def _plan_inputs(self) -> dict[str, Any]:

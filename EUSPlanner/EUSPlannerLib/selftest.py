@@ -19,7 +19,8 @@ from pancreasnav.errors import InputError
 from pancreasnav.geometry import rigid
 from pancreasnav.scene.nodes.placement import to_array
 from pancreasnav.scene.nodes.reading import fingerprint
-from pancreasnav.scene.nodes.writing import add_transform
+from pancreasnav.scene.nodes.results import remove_node
+from pancreasnav.scene.nodes.writing import add_node, add_transform
 from pancreasnav.scene.selftest import SelfTest
 
 _MOVE = rigid.pose(rigid.rotation_matrix((0.2, -0.1, 0.4)), (30.0, -20.0, 15.0))
@@ -42,6 +43,7 @@ class EUSPlannerTest(SelfTest):
         self.check_editing_clicks()
         self.check_doubtful_fits()
         self.check_importing_landmarks()
+        self.check_changing_the_patient()
         self.check_reopening()
         self.check_moving_the_patient()
 
@@ -190,7 +192,7 @@ class EUSPlannerTest(SelfTest):
             self.folder / "frame.png", pixel_mm=(0.25, 0.25), transducer=(170, 0), tip="left"
         )
         self.settle()
-        self.assertIsNone(first.transform_node)
+        self.assertIsNotNone(first.transform_node)
         self.driver.click_landmarks(panel, eus.Frame([(-10, 25), (0, 25), (10, 25)], ["aorta"] * 3))
         self.assertIn("Undetermined", self.screen.ultrasound.caption.label.text)
         self.assertIsNone(frame.transform_node)
@@ -219,17 +221,49 @@ class EUSPlannerTest(SelfTest):
         panel.import_file(in_pixels)
         np.testing.assert_allclose(frame.landmarks().points, [(10, 30), (-5, 20)], atol=1e-6)
         self.assertRaisesRegex(InputError, "need their picture", panel.import_file, in_pixels)
+        typed = self.folder / "typed.csv"
+        typed.write_text("structure,x,y\naorta,10,30\n", encoding="utf-8")
         panel.ui.unitsBox.currentIndex = 0
+        self.assertRaisesRegex(InputError, "scope's tip", panel.import_file, typed)
+        panel.ui.unitsBox.currentIndex = 3
+        panel.import_file(typed)
+        np.testing.assert_allclose(session.current.landmarks().points, [(-10, 30)], atol=1e-6)
+        panel.ui.unitsBox.currentIndex = 0
+
+        Image.new("L", (80, 60)).save(self.folder / "oblong.jpg", dpi=(160, 180))
+        frame = self.logic.add_frame(self.folder / "oblong.jpg", transducer=(40, 0), tip="left")
+        frame.mark_far_edge(frame.calibration.to_image((40, 50)), 40.0)
+        np.testing.assert_allclose(frame.facts.pixel_mm, (0.9, 0.8))
         for added in session.frames[1:]:
             session.remove(added)
         self.driver.module.refresh()
         self.settle()
         self.assertEqual(session.frames, [first])
 
+    def check_changing_the_patient(self) -> None:
+        panel, parameters = self.driver.module.panel(RegisterPanel), self.logic.parameters
+        frame, own, before = self.logic.procedure.current, parameters.segmentation, self.transform()
+        other = add_node("vtkMRMLSegmentationNode", "Another patient")
+        other.GetSegmentation().DeepCopy(own.GetSegmentation())
+        for chosen in (other, own):
+            parameters.segmentation = chosen
+            self.driver.wait_for_patient()
+            self.assertIsNone(frame.transform_node)
+            self.assertIn("another patient", panel.verdict.text)
+            self.assertFalse(panel.ui.bearingLabel.visible)
+            self.assertRaisesRegex(InputError, "another patient", self.logic.register)
+            self.click(panel.ui.samePatientButton)
+            self.assertFalse(panel.ui.samePatientButton.visible)
+            np.testing.assert_allclose(self.transform(), before, atol=0.1)
+        remove_node(other)
+
     def check_reopening(self) -> None:
-        before = self.transform()
+        before, first = self.transform(), self.logic.procedure.current
+        second = self.logic.add_frame(self.folder / "frame.png")
         self.driver.open(PlanPanel)
         self.reopen_scene()
+        self.logic.procedure.remove(second)
+        self.assertIs(first.segmentation, self.logic.parameters.segmentation)
         np.testing.assert_allclose(self.transform(), before, atol=1e-6)
         self.driver.wait_for_patient()
         self.check_choosing_views()

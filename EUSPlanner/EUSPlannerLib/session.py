@@ -1,5 +1,6 @@
 """The frames of one procedure or one exercise, and the transforms that registering them gives."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -38,12 +39,18 @@ class Session:
 
     @property
     def together(self) -> list[SceneFrame]:
-        """The frames of the present registration: all tracked ones, or an untracked one alone."""
-        current = self.current
-        if current is None or not current.is_tracked:
-            return [current] if current else []
+        """The frames of the present registration."""
+        return self.group_of(current) if (current := self.current) else []
+
+    def group_of(self, frame: SceneFrame) -> list[SceneFrame]:
+        """The frames registered with this one: all its patient's tracked ones, or an untracked one alone."""
+        if not frame.is_tracked:
+            return [frame]
         return [
-            frame for frame in self.frames if frame.is_tracked and (frame == current or not frame.missing)
+            other
+            for other in self.frames
+            if other == frame
+            or (other.is_tracked and not other.missing and other.belongs_to(frame.segmentation))
         ]
 
     @property
@@ -52,9 +59,14 @@ class Session:
         return self.results["transform 0"]
 
     @property
-    def published(self) -> str | None:
-        """The inputs that the transform nodes were made from."""
-        return self.results.data.get("inputs")
+    def published(self) -> dict[int, str]:
+        """The inputs that each frame's last registration was made from, and under 0 the tracker's."""
+        data = self.results.data
+        if "published" in data:
+            return {int(number): inputs for number, inputs in data["published"].items()}
+        # Earlier scenes hold one registration.
+        placed = [number for number in (0, *self._numbers) if self.results[f"transform {number}"]]
+        return dict.fromkeys(placed, data.get("inputs") or "")
 
     def add(self, pixels: np.ndarray, facts: FrameFacts) -> SceneFrame:
         """`pixels` are grey values [row, column]."""
@@ -71,7 +83,8 @@ class Session:
             for role, node in (("image", image), ("clicks", markups)):
                 node.SetAndObserveTransformNodeID(light_box.GetID())
                 new[f"{role} {number}"] = node
-            new.data = {f"frame {number}": facts.as_json(), "current": number}
+            new.data = {f"frame {number}": facts.as_json(), f"patient {number}": None, "current": number}
+            new[f"segmentation {number}"] = None
             new.data["numbers"] = sorted({*self._numbers, number})
         try:
             frame.calibrate()
@@ -89,31 +102,43 @@ class Session:
         return frame
 
     def remove(self, frame: SceneFrame) -> None:
-        self.publish(None)
+        inputs = self.published.get(frame.number)
+        self.withdraw([number for number, own in self.published.items() if own == inputs])
         for node in (frame.image, frame.markups):
             remove_node(node)
         if not self.frames:
             self.results.clear()
 
-    def publish(self, outcome: Outcome | None) -> None:
-        """Make the transform nodes say this, and take away any that it does not support."""
-        self.outcome, wanted = outcome, {}
-        if outcome is not None and not outcome.fit.undetermined:
-            wanted = {
-                number: (SceneFrame(self.results, number).name, pose)
-                for number, pose in outcome.poses.items()
-            }
-            if outcome.tracker_to_patient is not None:
-                wanted[0] = _("Tracker"), outcome.tracker_to_patient
-        if self.frames:
-            self.results.update(inputs=outcome and outcome.inputs)
-        doubt = _(" (ambiguous)") if outcome and outcome.ambiguous else ""
-        for number in (0, *self._numbers):
-            role = f"transform {number}"
-            if number in wanted:
-                source, pose = wanted[number]
-                self._set_transform(role, self._prefix + _("{} to patient").format(source) + doubt, pose)
-            elif node := self.results[role]:
+    def publish(self, outcome: Outcome) -> None:
+        """Make the transform nodes of the outcome's frames say this. Other frames keep theirs."""
+        wanted = {
+            number: (SceneFrame(self.results, number).name, pose) for number, pose in outcome.poses.items()
+        }
+        if outcome.tracker_to_patient is not None:
+            wanted[0] = _("Tracker"), outcome.tracker_to_patient
+        published = self.published | dict.fromkeys(wanted, outcome.inputs)
+        if outcome.fit.undetermined:
+            self.withdraw(wanted)
+        else:
+            doubt = _(" (ambiguous)") if outcome.ambiguous else ""
+            for number, (source, pose) in wanted.items():
+                name = self._prefix + _("{} to patient").format(source) + doubt
+                self._set_transform(f"transform {number}", name, pose)
+        self.results.update(published=published)
+        self.outcome = outcome
+
+    def withdraw(self, numbers: Collection[int]) -> None:
+        """Take away the transforms of the frames with these numbers, and for 0 the tracker's."""
+        published = self.published
+        if self.outcome and not self.outcome.frames.keys().isdisjoint(numbers):
+            self.outcome = None
+        if published.keys().isdisjoint(numbers):
+            return
+        self.results.update(
+            published={key: inputs for key, inputs in published.items() if key not in numbers}
+        )
+        for number in numbers:
+            if node := self.results[f"transform {number}"]:
                 remove_node(node)
 
     def _set_transform(self, role: str, name: str, pose: np.ndarray) -> None:

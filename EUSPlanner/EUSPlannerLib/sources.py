@@ -48,7 +48,7 @@ def of_volume(volume: Any) -> Picture:
         raise InputError(_("{} has several slices. Choose an ultrasound frame.").format(volume.GetName()))
     pixels = grey_bytes(slicer.util.arrayFromVolume(volume)[0])
     if volume.GetParentTransformNode() is None:
-        return pixels, FrameFacts()
+        return pixels, FrameFacts(aspect=float(grid.spacing[0] / grid.spacing[1]))
     placed = grid.transformed(world_matrix(volume))
     return pixels, FrameFacts(pixel_mm=pixel_size(placed.affine), pixel_to_tracker=placed.affine)
 
@@ -66,4 +66,4 @@ def blank(points: np.ndarray, depth_mm: float) -> Picture:
 
 
 def _of_image(image: UltrasoundImage) -> Picture:
-    return image.pixels, FrameFacts(image.pixel_mm, image.transducer)
+    return image.pixels, FrameFacts(image.pixel_mm, image.transducer, aspect=image.aspect)

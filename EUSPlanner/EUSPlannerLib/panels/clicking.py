@@ -71,6 +71,9 @@ class ClickingPanel(ScreenPanel):
         assert frame is not None
         return frame
 
+    def is_foreign(self) -> bool:
+        return self.logic.is_another_patient_s(self.session)
+
     def update(self) -> None:
         frame = self.session.current
         self._watch(frame)
@@ -86,7 +89,7 @@ class ClickingPanel(ScreenPanel):
         outcome, patient = self._register(frame), self.logic.patient
         if outcome is not self._outcome:
             self._outcome, self.candidate = outcome, 0
-        self.ui.clickGroup.visible = patient is not None and not frame.missing
+        self.ui.clickGroup.visible = patient is not None and not frame.missing and not self.is_foreign()
         if patient is not None:
             self.structures.show(patient.anatomy)
         self.clicks.show(self.structures.names, outcome.fitted(frame.number) if outcome else {})
@@ -114,11 +117,15 @@ class ClickingPanel(ScreenPanel):
 
     def prompt(self, frame: SceneFrame) -> str:
         """What the next click will do."""
+        if self.is_foreign():
+            return _("This frame may show another patient")
         return frame.missing or wording.click_prompt(self.structures.chosen)
 
     def _register(self, frame: SceneFrame) -> Outcome | None:
         used = sum(click.used for each in self.session.together for click in each.clicks)
-        if frame.missing:
+        if self.is_foreign():
+            self.verdict.error(self.logic.other_patient_refusal())
+        elif frame.missing:
             self.verdict.warning(frame.missing)
         elif self.logic.patient is None:
             self.verdict.info(_("Clicks can be registered once a segmentation is chosen and read."))
@@ -142,7 +149,9 @@ class ClickingPanel(ScreenPanel):
             screen.patient.hide_fan()
             screen.patient.caption.show(_("Not registered"))
             screen.ct.blank(_("The CT appears here once the frame is registered"))
-            screen.ultrasound.caption.show(self.prompt(frame), "warning" if frame.missing else "plain")
+            screen.ultrasound.caption.show(
+                self.prompt(frame), "warning" if frame.missing or self.is_foreign() else "plain"
+            )
         else:
             truth = self.true_pose(frame)
             marks = (

@@ -17,6 +17,7 @@ from pancreasnav.io.ultrasound.tracking import read_image_to_probe
 from pancreasnav.scene.widgets import Action, ask_for_file
 
 _TIPS = (None, "left", "right")
+_IMPORTS = ((False, None), (True, None), (False, "right"), (False, "left"))  # in pixels, and the tip's side
 
 
 class RegisterPanel(ClickingPanel):
@@ -32,6 +33,9 @@ class RegisterPanel(ClickingPanel):
         self.load = Action(ui.loadButton, self._ask_for_frame)
         self.importing = Action(ui.importButton, self._ask_for_landmarks)
         ui.removeButton.connect("clicked()", lambda: self._edit(self.session.remove))
+        ui.samePatientButton.connect(
+            "clicked()", lambda: self._edit(lambda _frame: self.logic.confirm_patient())
+        )
         ui.untrackButton.connect("clicked()", lambda: self._edit(SceneFrame.track, None))
         ui.tipBox.connect("activated(int)", lambda index: self._edit(SceneFrame.calibrate, tip=_TIPS[index]))
         ui.indexBox.connect("valueChanged(int)", lambda number: self._edit(self._turn_to, number - 1))
@@ -92,13 +96,15 @@ class RegisterPanel(ClickingPanel):
         if path := ask_for_file(_("Ultrasound frame")):
             self.add_file(path)
 
-    def _ask_for_landmarks(self) -> None:
-        if path := ask_for_file(_("Landmarks")):
-            self.import_file(path)
+    def _ask_for_landmarks(self) -> str | None:
+        return self.import_file(path) if (path := ask_for_file(_("Landmarks"))) else None
 
-    def import_file(self, path: str | Path) -> None:
-        self.logic.import_landmarks(path, in_pixels=self.ui.unitsBox.currentIndex == 1)
+    def import_file(self, path: str | Path) -> str | None:
+        """Returns what the user should be told."""
+        notes: list[str] = []
+        self.logic.import_landmarks(path, *_IMPORTS[self.ui.unitsBox.currentIndex], notes)
         self.module.refresh()
+        return " ".join(notes) or None
 
     def _add(self, source: Any) -> SceneFrame:
         frame = self.logic.add_frame(source)
@@ -119,6 +125,7 @@ class RegisterPanel(ClickingPanel):
             _("Click the far edge") if ui.scaleButton.enabled else _("Mark the transducer first")
         )
         ui.untrackButton.visible = frame.is_tracked
+        ui.samePatientButton.visible = self.is_foreign()
         with quietly(ui.acrossBox, ui.downBox, ui.indexBox):
             ui.acrossBox.value, ui.downBox.value = facts.pixel_mm or (0, 0)
             ui.indexBox.maximum = recording.count if recording else 1
@@ -139,8 +146,9 @@ class RegisterPanel(ClickingPanel):
         self._recordings[frame.image] = recording, index
 
     def _type_pixel_size(self, typed: float) -> None:
-        """One figure serves for both axes until the other is given."""
-        sizes = [box.value or typed for box in (self.ui.acrossBox, self.ui.downBox)]
+        """One figure serves for both axes, in the picture's proportions, until the other is given."""
+        aspect = self.frame().facts.aspect
+        sizes = [self.ui.acrossBox.value or typed * aspect, self.ui.downBox.value or typed / aspect]
         self._edit(SceneFrame.calibrate, pixel_mm=sizes if typed else None)
 
     def _copy_pose(self, transform: Any) -> None:
