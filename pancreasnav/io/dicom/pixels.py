@@ -28,7 +28,7 @@ def decoded_frames(dataset: Dataset, path: Path, index: int | None = None) -> It
     one_bit = dataset.BitsAllocated == 1
     if not syntax.is_compressed and one_bit:
         yield from _packed_frames(dataset, count, index)
-    elif not syntax.is_compressed or (not one_bit and _pydicom_decodes(dataset)):
+    elif not syntax.is_compressed or _pydicom_decodes(dataset):
         yield from iter_pixels(dataset, indices=None if index is None else [index])
     else:
         data = dataset.PixelData
@@ -38,8 +38,10 @@ def decoded_frames(dataset: Dataset, path: Path, index: int | None = None) -> It
 
 
 def _pydicom_decodes(dataset: Dataset) -> bool:
-    """Its usual plug-in, Pillow, has no JPEG of more than eight bits."""
+    """It has no RLE of one bit, and its usual plug-in, Pillow, no JPEG of more than eight."""
     syntax = dataset.file_meta.TransferSyntaxUID
+    if syntax == RLELossless:
+        return dataset.BitsAllocated > 1
     try:
         return get_decoder(syntax).is_available and not ("Extended" in syntax.name and dataset.BitsStored > 8)
     except NotImplementedError:
