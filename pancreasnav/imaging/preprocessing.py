@@ -81,8 +81,13 @@ def _survey(image: Image, name: str) -> tuple[Image, float, float]:
     grid = Grid(sample.shape, image.affine @ pose(np.diag(steps)))
     axial = np.delete(np.arange(3), np.abs(grid.affine[2, :3] / grid.spacing).argmax())
     square = np.ones([3 if axis in axial else 1 for axis in range(3)], bool)
-    imaged = np.isfinite(sample) & ~_padding(sample, square)
-    values, blank = sample[imaged], InputError(f"The {name} is blank, or shows no patient. Give another.")
+    padding = _padding_value(sample)
+    # A voxel of tissue may have that value too, but not all its neighbours.
+    imaged = np.isfinite(sample) & _eroded(~_eroded(sample == padding, square), square)
+    values, blank = (
+        sample[imaged & (sample != padding)],
+        InputError(f"The {name} is blank, or shows no patient. Give another."),
+    )
     if values.size * grid.voxel_mm3 < 1000 * _MIN_BODY_ML:
         raise blank
     air, bright = np.percentile(values, (0.2, 90))
@@ -98,14 +103,11 @@ def _survey(image: Image, name: str) -> tuple[Image, float, float]:
     return Image(_spanned(body, axial[0]) & _spanned(body, axial[1]), grid.affine), float(air), float(tissue)
 
 
-def _padding(sample: np.ndarray, square: np.ndarray) -> np.ndarray:
+def _padding_value(sample: np.ndarray) -> float:
     """Exporters fill what was not imaged with one value, which may be water's as well as air's."""
     faces = np.concatenate([sample.take((0, -1), axis).ravel() for axis in range(3)])
     values, counts = np.unique(faces, return_counts=True)
-    equal = sample == values[counts.argmax()]
-    if counts.max() < _PADDING_SHARE * faces.size or (equal & ~_spanned(~equal, 0)).sum() == 0:
-        return np.zeros(sample.shape, bool)
-    return equal & ~_eroded(~_eroded(equal, square), square)
+    return float(values[counts.argmax()]) if counts.max() > _PADDING_SHARE * faces.size else np.nan
 
 
 def _eroded(mask: np.ndarray, square: np.ndarray) -> np.ndarray:

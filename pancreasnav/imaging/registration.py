@@ -10,7 +10,7 @@ import numpy as np
 
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Grid, Image, Mask
-from pancreasnav.geometry.rigid import pose, transform_points
+from pancreasnav.geometry.rigid import transform_points
 from pancreasnav.imaging.deformable import Component, deform
 from pancreasnav.imaging.deformation import Deformation
 from pancreasnav.imaging.preprocessing import Body, daily_body, planning_body
@@ -49,8 +49,10 @@ _LENGTH_MM = 150.0  # of the CT that is used, above and below the target
 _FINE_MARGIN_MM, _MAX_FINE_RADIUS_MM = 45.0, 100.0
 _SPINE_LENGTH_MM = 60.0
 _MIN_IN_FIELD = 0.5
-_MIN_PROMINENCE = 1.6  # other people's images reach 1.3, and the two real CBCTs 2.4
-_MIN_BONE_EXPLAINED, _MIN_BONE_ML = 0.45, 15.0
+# Other people's scans reach a prominence of 1.3, and explain up to 0.41 of the spine.
+_MIN_PROMINENCE, _MIN_PROMINENCE_WITHOUT_BONE = 1.6, 2.0
+_MIN_BONE_EXPLAINED, _MIN_BONE_LEAD, _MIN_BONE_ML = 0.45, 0.05, 15.0
+_OTHER_VERTEBRA_MM = 10.0
 
 
 class CellFit(NamedTuple):
@@ -132,10 +134,11 @@ class PlanningImage:
             pyramid = preparing.result()
             filling = other_core.submit(self._filling_inputs, body)
             found = search(pyramid.searched, coarse, self._skeleton, self._centre)
-            _check_found(found)
-            near = other_core.submit(daily_features, self._near(body, found.viscera, 20.0), _FINE.band)
+            _check_found(found, _MIN_PROMINENCE)
+            centre = transform_points(found.viscera, self._centre)
+            near = other_core.submit(daily_features, self._near(body, centre, 20.0), _FINE.band)
             bone, bone_matched = self._match_bone(found, medium, body)
-            way = transform_points(np.linalg.inv(bone), self._centre + found.viscera) - self._centre
+            way = transform_points(np.linalg.inv(bone), centre) - self._centre
             field = np.multiply.outer(way, self.mobility_at(pyramid.coarse.points))
             field = self._deformed(_COARSE, pyramid.coarse, coarse, bone, field)[0]
             field = stretched(field, pyramid.coarse.grid, pyramid.medium.grid)
@@ -192,7 +195,7 @@ class PlanningImage:
     @cached_property
     def _pyramid(self) -> _Pyramid:
         coarse, medium = (planning_features(self._body, level.band) for level in (_COARSE, _MEDIUM))
-        fine = planning_features(self._near(self._body, np.zeros(3), 8.0), _FINE.band)
+        fine = planning_features(self._near(self._body, self._centre, 8.0), _FINE.band)
 
         def in_spine(points: np.ndarray) -> np.ndarray:
             is_level = np.abs(points[..., 2] - self._centre[2]) < _SPINE_LENGTH_MM
@@ -209,15 +212,21 @@ class PlanningImage:
 
     def _match_bone(self, found: Search, medium: Features, body: Body) -> tuple[np.ndarray, bool]:
         """The pose from the plan to the day, and whether it is the spine's and not only the viscera's."""
-        starts = [
-            match_rigidly(self._pyramid.medium_spine, medium, pose(translation=way), 5) for way in found.bone
-        ]
-        start = max(starts, key=lambda one: one.explained).pose
-        box = self._spine_box + transform_points(start, middle := self._spine_box.mean(axis=0)) - middle
-        best = match_rigidly(self._pyramid.fine_spine, daily_features(body.cropped(box), _SPINE), start, 3)
-        if best.explained > _MIN_BONE_EXPLAINED and best.seen_ml > _MIN_BONE_ML:
+        starts = [match_rigidly(self._pyramid.medium_spine, medium, each, 5) for each in found.bone]
+        start = max(starts, key=lambda one: one.explained)
+        middle = self._spine_box.mean(axis=0)
+        places = transform_points(np.array([one.pose for one in (start, *starts)]), middle)
+        other_levels = np.linalg.norm(places[1:] - places[0], axis=1) > _OTHER_VERTEBRA_MM
+        rival = max(
+            (one.explained for one, other in zip(starts, other_levels, strict=True) if other), default=0.0
+        )
+        daily = daily_features(body.cropped(self._spine_box + places[0] - middle), _SPINE)
+        best = match_rigidly(self._pyramid.fine_spine, daily, start.pose, 3)
+        is_clear = best.explained > _MIN_BONE_EXPLAINED and start.explained > rival + _MIN_BONE_LEAD
+        if is_clear and best.seen_ml > _MIN_BONE_ML:
             return best.pose, True
-        return pose(translation=found.viscera), False
+        _check_found(found, _MIN_PROMINENCE_WITHOUT_BONE)
+        return found.viscera, False
 
     def _deformed(
         self, level: Level, cells: Cells, daily: Features, bone: np.ndarray, start: np.ndarray
@@ -248,10 +257,10 @@ class PlanningImage:
         cells, freedom = self._stomach_cells
         return deform(cells, daily, bone, field, _prior(_FILLING, freedom), _FILLING.steps)[0]
 
-    def _near(self, body: Body, shift: np.ndarray, margin_mm: float) -> Body:
+    def _near(self, body: Body, centre: np.ndarray, margin_mm: float) -> Body:
         """The box that holds the finest cells."""
         reach = np.full(3, self._fine_radius + margin_mm)
-        return body.cropped(self._centre + shift + [-reach, reach])
+        return body.cropped(centre + np.array([-reach, reach]))
 
     def _distances(self, points: np.ndarray) -> np.ndarray:
         return np.linalg.norm(points - self._centre, axis=-1)
@@ -261,8 +270,8 @@ def _prior(level: Level, freedom: np.ndarray) -> list[Component]:
     return [Component(size * freedom, reach) for size, reach in zip(level.sizes_mm, _REACHES, strict=False)]
 
 
-def _check_found(found: Search) -> None:
-    if found.prominence < _MIN_PROMINENCE:
+def _check_found(found: Search, least: float) -> None:
+    if found.prominence < least:
         raise InputError(
             "The daily image does not show the planning CT's anatomy round the target. It may be another "
             "person's, of another part of the body, mirrored, or too poor to use. Check that it is the "

@@ -151,12 +151,12 @@ class Cells:
         model = (-mix[:, None, :2] @ self._slopes.reshape(len(self), 2, -1)).reshape(len(self), 3, -1)
         tolerance = (_OUTLIER_SD**2 * variances[:, None]).astype(np.float32)
         robust = model * (seen * tolerance / (tolerance + residuals**2))[:, None]
+        explained = (1 - unexplained / (near[:, 2, 2] + _VARIANCE_FLOOR)).clip(min=0)
         scale = _INDEPENDENT_SHARE / variances[:, None]
         information = np.vecdot(robust[:, :, None], model[:, None]) * scale[..., None]
         gradient = -np.vecdot(robust, residuals[:, None]) * scale
         is_sound = np.linalg.det(jacobians)[:, None, None] > 0.3
         inverse = np.linalg.inv(np.where(is_sound, jacobians, np.eye(3)))
-        explained = (1 - unexplained / (near[:, 2, 2] + _VARIANCE_FLOOR)).clip(min=0)
         return Linearisation(
             inverse.mT @ information @ inverse, np.matvec(inverse.mT, gradient), explained, counts / CELL**3
         )

@@ -72,11 +72,22 @@ def _trunk(anatomy: Anatomy, grid: Grid) -> np.ndarray:
     values = np.broadcast_to(layers, grid.shape).copy()
     if "aorta" in anatomy:
         x, y, z = _coordinates(grid, anatomy["aorta"].centroid + np.array([13, -33, 0]))
-        from_axis = np.hypot(x, y + 0.045 * z)
-        is_disc = np.broadcast_to(z % 34 < 7, grid.shape)
-        values[from_axis < 18] = np.where(from_axis < 15.5, _MARROW, _CORTEX)[from_axis < 18]
-        values[(from_axis < 18) & is_disc] = _MUSCLE + 30
+        _paint_spine(values, x, y + 0.045 * z, z)
     return values
+
+
+def _paint_spine(values: np.ndarray, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> None:
+    """Vertebrae that grow towards the feet, each with processes of its own, so that no two are alike."""
+    level, height = np.divmod(z / 34 + (z / 300) ** 2, 1)
+    from_axis = np.broadcast_to(np.hypot(x, y) + 0.4 * level, values.shape)
+    body = from_axis < 18
+    values[body] = np.where(from_axis < 15.5, _MARROW, _CORTEX)[body]
+    values[body & (height < 0.2)] = _MUSCLE + 30
+    transverse = (np.abs(x) < 30 + 9 * np.sin(2.4 * level)) & (
+        np.abs(y + 24 + 0.15 * x * np.cos(1.7 * level)) < 4
+    )
+    spinous = (np.abs(x - 3 * np.sin(4 * level)) < 4) & (np.abs(y + 33) < 10)
+    values[(transverse & (height > 0.6)) | (spinous & (np.abs(height - 0.5) < 0.3))] = _CORTEX
 
 
 def _coordinates(grid: Grid, origin: np.ndarray) -> list[np.ndarray]:

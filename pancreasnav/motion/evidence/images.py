@@ -7,13 +7,15 @@ from scipy.spatial import KDTree
 
 from pancreasnav.geometry.rigid import transform_points
 from pancreasnav.imaging import Registration
+from pancreasnav.motion.evidence.planned import Planned
 from pancreasnav.motion.evidence.walls import mean_by
 
 _SINGLE_CELLS, _PAIRED_CELLS = 90, 700  # the nearest stay apart, then eight are pooled, and then 64
 _SAME_COMPARTMENT = 0.3  # the difference in mobility up to which tissue moves with the target
 _USELESS_MM = 6.0
 _SHARED_WITHIN_MM = 7.0
-_NEAR_MM = 15.0
+_NEAR_MM = 3.0
+_MIN_EXPLAINED = 0.008  # what is found in pure noise
 
 
 class Blocks(NamedTuple):
@@ -30,12 +32,12 @@ class Blocks(NamedTuple):
     noise_ratio: float
 
 
-def blocks_of(images: Registration, centre: np.ndarray, shown_otherwise: np.ndarray) -> Blocks:
-    """The registration's likelihood without its prior, pooled into blocks that grow away from `centre`.
+def blocks_of(images: Registration, planned: Planned, shown_otherwise: np.ndarray) -> Blocks:
+    """The registration's likelihood without its prior, pooled into blocks that grow away from the target.
 
     Tissue near the planning points `shown_otherwise` (n, 3) is left out: a contour or a marker speaks for it.
     """
-    cells, plan = images.cells, images.plan
+    cells, plan, centre = images.cells, images.plan, planned.target.centroid
     kept = np.abs(plan.mobility_at(cells.points) - plan.mobility_at(centre)) < _SAME_COMPARTMENT
     if len(shown_otherwise):
         kept &= KDTree(shown_otherwise).query(cells.points)[0] > _SHARED_WITHIN_MM
@@ -55,7 +57,16 @@ def blocks_of(images: Registration, centre: np.ndarray, shown_otherwise: np.ndar
     directions, variances = axes[rows, :, columns], 1 / precisions[rows, columns]
     peaks = directions * (np.vecdot(directions, gradients[rows]) * variances)[:, None]
     moved = sites + mean_by(groups, cells.displacements[kept], count, strength)
-    weights = np.sqrt(strength) / (distances**2 + _NEAR_MM**2) ** 2
-    explained = max(float(weights @ cells.fit.explained[kept] / (weights.sum() + 1e-30)), 0.02)
     positions = transform_points(images.deformation.pose, moved[rows] + peaks)
-    return Blocks(sites[rows], directions, positions, variances, (1 - explained) / explained)
+    return Blocks(sites[rows], directions, positions, variances, _noise_ratio(images, planned))
+
+
+def _noise_ratio(images: Registration, planned: Planned) -> float:
+    """Over the cells in and just round the target. One that was masked out explains nothing."""
+    cells = images.cells
+    lattice = cells.grid.window(planned.nodes, 1).centres().reshape(-1, 3)
+    outside = planned.locator.signed_distances(lattice)
+    near = lattice[outside < max(outside.min(), 0) + _NEAR_MM]
+    gaps, rows = KDTree(cells.points).query(near)
+    explained = max(float(np.mean(cells.fit.explained[rows] * (gaps < 1))), _MIN_EXPLAINED)
+    return (1 - explained) / explained

@@ -71,7 +71,7 @@ def cautions_of(
     if faults := day.faults | {marker.name: marker.fault for marker in markers if marker.fault}:
         cautions.append(f"Set aside: {in_words(faults)}.")
     if day.images is not None and not day.images.bone_matched:
-        cautions.append("The daily image shows too little of the spine for a match on bone.")
+        cautions.append("The daily image gives no clear match on the spine, so no shift against it is given.")
     if day.blind:
         cautions.append(
             "The daily contours are the planning ones, unchanged or moved rigidly together. They show "

@@ -279,7 +279,7 @@ class Predictor:
                 planned, self._markers, daily_markers, day.images.deformation, day.images, copies
             )
             shown = np.vstack([day.replaced, *(one.planned for one in markers if not one.fault)])
-            blocks = blocks_of(day.images, planned.target.centroid, shown)
+            blocks = blocks_of(day.images, planned, shown)
             estimate = estimate_from_images(planned, day, blocks, breathing, priors)
         if seen := [one for one in markers if not one.fault]:
             estimate, seen = with_markers(estimate, planned.nodes, seen)

@@ -76,14 +76,11 @@ class Priors:
     unknown_stroke: float = _prior(0.07, "ratio", _CONTOURS, "The variance of the target's stroke")
     roughness_mm: float = _prior(0.35, "mm", _ASSUMED, "The roughness of any contour, from its voxels")
     contour_mm: float = _prior(1.5, "mm", _ASSUMED, "The error of a wall that was drawn on the day")
-    image_mm: float = _prior(
-        0.15, "mm", _IMAGES, "The error that neighbouring blocks share, where signal and noise are equal"
-    )
     own_deformation: float = _prior(
-        0.15,
+        0.08,
         "ratio",
-        f"{_IMAGES}, with both real CBCTs in view",
-        "The target's own variance, over the narrow deformation's",
+        f"{_IMAGES} and the phantom, with both real CBCTs in view",
+        "The target's own variance on a flawless image, over the narrow deformation's",
     )
     carried_wall: float = _prior(
         1.0, "ratio", _IMAGES, "The share of a wall's own variance that poor images leave unseen"

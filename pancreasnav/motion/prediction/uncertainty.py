@@ -15,7 +15,7 @@ from pancreasnav.motion.prediction.process import Pattern, Places, reshape_kerne
 
 POSTERIOR = "What the evidence leaves open"
 FITTED_SCALES = "The day's fitted scales"
-IMAGE_MATCH = "Image noise and artefacts"
+IMAGE_MATCH = "Poor contrast at the target"
 OWN_SLIDE = "The target's own slide"
 OWN_SHAPE = "The target's change of shape"
 BREATH = "The unknown breath"
@@ -44,7 +44,8 @@ def parts_of_fit(
     sliding = 0.0 if blocks else _sliding(field)
     slide = priors.own_slide * sliding * slide_kernel(name, nodes, nodes, priors)
     if blocks:
-        slide += priors.own_deformation * field.scales.shared[-1] * priors.deformation_mm[-1] ** 2
+        unseen = priors.own_deformation * field.scales.shared[-1] * priors.deformation_mm[-1] ** 2
+        slide += unseen
     shape = max(sliding, 1.0) * reshape_kernel(name, nodes, priors) + priors.roughness_mm**2 * np.eye(
         len(nodes)
     )
@@ -55,7 +56,7 @@ def parts_of_fit(
         OWN_SHAPE: np.einsum("ab,ai,bj->aibj", shape, normals, normals).reshape(nodes.size, nodes.size),
     }
     if blocks:
-        parts[IMAGE_MATCH] = _as_shift(priors.image_mm**2 * blocks.noise_ratio * np.eye(3), len(nodes))
+        parts[IMAGE_MATCH] = _as_shift(unseen * blocks.noise_ratio * np.eye(3), len(nodes))
     elif borrowed_breath is not None and bone_is_known:
         # This patient's target moves by more or less than other people's would.
         way = field.displacements(places).mean(axis=0)
