@@ -7,19 +7,20 @@ import numpy as np
 import slicer
 
 from MultiOrganDeformLib import tasks
-from MultiOrganDeformLib.predicting import PLANNED_COLOUR
+from MultiOrganDeformLib.predicting import PLANNED_COLOUR, PREDICTION, is_stale
 from MultiOrganDeformLib.question import check_drawn_on
-from pancreasnav.anatomy.vocabulary import colour_of, label_of
+from pancreasnav.anatomy.vocabulary import CARRIED, colour_of, label_of
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Surface
 from pancreasnav.geometry.rigid import pose
+from pancreasnav.io.contents import Contents
 from pancreasnav.scene import views
 from pancreasnav.scene.jobs.job import Job
 from pancreasnav.scene.nodes.corrections import naming_of
 from pancreasnav.scene.nodes.placement import volume_grid, world_matrix
-from pancreasnav.scene.nodes.reading import anatomy_of
+from pancreasnav.scene.nodes.reading import anatomy_of, contents_of
 from pancreasnav.scene.nodes.results import Results
-from pancreasnav.scene.nodes.writing import add_model, add_node, add_transform
+from pancreasnav.scene.nodes.writing import add_model, add_node, add_transform, fill_segmentation
 
 GUIDE = Results("Contouring guide")
 _FIELD_MM = 220.0
@@ -36,6 +37,33 @@ def start_contouring(parameters: Any) -> Job:
     return Job(task, then=partial(_prepare, parameters, parameters.cbct, parameters.daily))
 
 
+def start_correcting(parameters: Any) -> Job:
+    """The job gives the CBCT's contours, with the carried organs added for the user to edit."""
+    if PREDICTION["organs"] is None or is_stale(parameters):
+        raise InputError("There are no carried organs to correct. Predict from the two images first.")
+    cbct = parameters.cbct
+    task = partial(
+        tasks.editable,
+        contents_of(PREDICTION["organs"]),
+        volume_grid(cbct),
+        np.linalg.inv(world_matrix(cbct)),
+    )
+    return Job(task, then=partial(_add_carried, parameters, cbct, parameters.daily))
+
+
+def _add_carried(parameters: Any, cbct: Any, daily: Any, contents: Contents) -> Any:
+    daily = daily or _new_contours(cbct)
+    present = set(naming_of(daily).roles.values())
+    carried = slicer.vtkMRMLSegmentationNode()
+    fill_segmentation(carried, contents)
+    for segment in contents.segments:
+        if segment.name.removesuffix(CARRIED) not in present:
+            daily.GetSegmentation().CopySegmentFromSegmentation(carried.GetSegmentation(), segment.name)
+    daily.GetDisplayNode().SetOpacity2DFill(0.1)
+    parameters.daily = daily
+    return daily
+
+
 def _prepare(parameters: Any, cbct: Any, daily: Any, found: tuple[dict[str, Surface], Surface]) -> Any:
     organs, target = found
     centre = target.centroid
@@ -43,6 +71,12 @@ def _prepare(parameters: Any, cbct: Any, daily: Any, found: tuple[dict[str, Surf
     indices = grid.to_index(centre)
     inside = bool(((indices >= 0) & (indices < grid.shape)).all())
     shift = np.zeros(3) if inside else grid.centre - centre  # a CBCT is centred on the isocentre
+    if (
+        PREDICTION["field"] is not None
+        and PREDICTION["cbct"] is cbct
+        and PREDICTION["planning"] is parameters.planning
+    ):
+        shift, inside = PREDICTION.data["summary"]["centre_ras_mm"] - centre, True
     daily = daily or _new_contours(cbct)
     with GUIDE.replacing() as new:
         new.update(planning=parameters.planning, cbct=cbct, daily=daily)

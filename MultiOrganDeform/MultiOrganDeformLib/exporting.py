@@ -11,6 +11,7 @@ from MultiOrganDeformLib import tasks
 from MultiOrganDeformLib.predicting import PREDICTION, is_stale
 from MultiOrganDeformLib.question import daily_anatomy, question_of
 from pancreasnav.anatomy import Structure
+from pancreasnav.anatomy.vocabulary import CARRIED
 from pancreasnav.errors import InputError
 from pancreasnav.io.atomic import PathLike, replacing_file
 from pancreasnav.io.export import check_writable, write_anatomy
@@ -29,7 +30,15 @@ def start_export(parameters: Any, path: PathLike, dicom: PathLike | None = None)
     _check_current(parameters)
     scan = parameters.cbct or parameters.daily
     contents = contents_of(PREDICTION["segmentation"])
-    volumes = daily_anatomy(parameters).with_structures(Structure(s.name, s.shape) for s in contents.segments)
+    at_risk = {gap["name"] + CARRIED for gap in PREDICTION.data["summary"]["clearances"]}
+    carried = contents_of(PREDICTION["organs"]).segments if PREDICTION["organs"] else []
+    shapes = [Structure(one.name, one.shape) for one in contents.segments]
+    shapes += [
+        Structure(one.name.removesuffix(CARRIED), one.shape, (one.name,))
+        for one in carried
+        if one.name in at_risk
+    ]
+    volumes = daily_anatomy(parameters).with_structures(shapes)
     volumes = volumes.transformed(np.linalg.inv(world_matrix(scan)))
     volumes.frame_of_reference, volumes.simulated = scan_identity(scan)[0], contents.simulated
     files = None

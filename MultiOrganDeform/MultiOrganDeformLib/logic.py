@@ -45,17 +45,29 @@ class MultiOrganDeformLogic(ModuleLogic):
     def predict(
         self,
         planning: Any,
-        daily: Any,
+        daily: Any = None,
         cbct: Any = None,
         model: Any = None,
         phases: Any = None,
         target: str = "gtv",
         *,
+        ct: Any = None,
+        markers: Any = None,
+        daily_markers: Any = None,
+        breathing: str = "free",
+        priors: PathLike = "",
+        same_patient: bool = False,
         matched: bool = False,
         method: str = "default",
         setup_mm: float = 0.0,
     ) -> Any:
-        """A segmentation of the predicted target, its envelope and, with `phases`, its ITV."""
+        """A segmentation of the predicted target, its envelope and, with `phases`, its ITV.
+
+        Give the volumes `ct` and `cbct`, or the segmentation `daily`, or all three. `markers` and
+        `daily_markers` are point lists, and `priors` is a TOML file. The rest is as in `motion.predict`.
+        """
+        self._choose(ct=ct, markers=markers, daily_markers=daily_markers, breathing=breathing)
+        self._choose(priors_file=str(priors), same_patient=same_patient)
         self._choose(planning=planning, daily=daily, cbct=cbct, prediction_model=model, phases=phases)
         self._choose(target=target, matched=matched, method=method, setup_mm=float(setup_mm))
         return self.start_prediction().wait()
@@ -68,6 +80,10 @@ class MultiOrganDeformLogic(ModuleLogic):
     @property
     def prediction_is_stale(self) -> bool:
         return predicting.is_stale(self.getParameterNode())
+
+    def correct_organs(self) -> Any:
+        """The CBCT's segmentation, with the last prediction's carried organs added for editing."""
+        return self.start_correcting().wait()
 
     def export(self, path: PathLike, dicom: PathLike | None = None) -> list[str]:
         """Write the prediction as an RTSTRUCT (.dcm) or .seg.nrrd, and return notes for the user."""
@@ -150,6 +166,9 @@ class MultiOrganDeformLogic(ModuleLogic):
     def start_contouring(self) -> Job:
         return contouring.start_contouring(self.getParameterNode())
 
+    def start_correcting(self) -> Job:
+        return contouring.start_correcting(self.getParameterNode())
+
     def start_build(self) -> Job:
         return building.start_build(self.getParameterNode())
 
@@ -163,7 +182,8 @@ class MultiOrganDeformLogic(ModuleLogic):
         )
 
     def _choose_sample(self, nodes: dict[str, Any]) -> dict[str, Any]:
-        self._choose(**{role: nodes[role] for role in ("planning", "daily", "cbct", "phases")}, target="gtv")
+        self._choose(**{role: nodes[role] for role in ("ct", "planning", "cbct")}, target="gtv")
+        self._choose(**dict.fromkeys(("daily", "phases", "markers", "daily_markers")), same_patient=False)
         return nodes
 
     def _choose(self, **values: object) -> None:

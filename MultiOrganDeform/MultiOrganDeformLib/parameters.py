@@ -2,7 +2,13 @@
 
 from typing import Annotated
 
-from slicer import vtkMRMLScalarVolumeNode, vtkMRMLSegmentationNode, vtkMRMLSequenceNode, vtkMRMLTextNode
+from slicer import (
+    vtkMRMLMarkupsFiducialNode,
+    vtkMRMLScalarVolumeNode,
+    vtkMRMLSegmentationNode,
+    vtkMRMLSequenceNode,
+    vtkMRMLTextNode,
+)
 from slicer.parameterNodeWrapper import Choice, WithinRange, parameterNodeWrapper
 
 from pancreasnav.motion.build_settings import DEFAULT_STRUCTURES, PRESETS
@@ -15,12 +21,18 @@ class Parameters:
     planning: vtkMRMLSegmentationNode
     daily: vtkMRMLSegmentationNode
     cbct: vtkMRMLScalarVolumeNode
+    ct: vtkMRMLScalarVolumeNode
+    markers: vtkMRMLMarkupsFiducialNode
+    daily_markers: vtkMRMLMarkupsFiducialNode
     prediction_model: vtkMRMLTextNode
     phases: vtkMRMLSequenceNode
     target: str = "gtv"
     matched: bool = False
     method: str = "default"
     setup_mm: Annotated[float, WithinRange(0.0, 20.0)] = 0.0
+    breathing: str = "free"
+    priors_file: str = ""
+    same_patient: bool = False
 
     from_scene: bool = False
     cohort_folder: str = ""

@@ -11,10 +11,20 @@ from MultiOrganDeformLib.question import question_of, stamp_of
 from pancreasnav.anatomy import Structure
 from pancreasnav.anatomy.vocabulary import colour_of, label_of
 from pancreasnav.errors import InputError
+from pancreasnav.geometry import Image
+from pancreasnav.imaging.windowing import soft_tissue_window
+from pancreasnav.motion import Prediction
 from pancreasnav.scene import views
 from pancreasnav.scene.jobs.job import Job
 from pancreasnav.scene.nodes.results import Results
-from pancreasnav.scene.nodes.writing import add_model, add_segmentation, add_table, add_transform
+from pancreasnav.scene.nodes.writing import (
+    add_grid_transform,
+    add_model,
+    add_segmentation,
+    add_table,
+    add_transform,
+    add_volume,
+)
 
 PREDICTION = Results("Prediction")
 TARGET_COLOUR, ENVELOPE_COLOUR, ITV_COLOUR = colour_of("gtv"), (0.94, 0.89, 0.26), (0.0, 0.8, 0.55)
@@ -58,7 +68,8 @@ def show_prediction(parameters: Any) -> None:
 def _add_prediction(parameters: Any, question: tasks.Question, stamp: str, answer: tasks.Answer) -> Any:
     prediction, label = answer.prediction, label_of(answer.prediction.target)
     volumes = question.daily.with_structures(Structure(*item) for item in prediction.shapes().items())
-    volumes.simulated |= prediction.simulated_model
+    volumes.simulated |= prediction.simulated_model or question.planning.simulated
+    volumes.markers = answer.carried.markers = {}
     with PREDICTION.replacing() as new:
         new["segmentation"] = add_segmentation(volumes, f"Predicted {label}", parameters.cbct)
         new["transform"] = add_transform(prediction.pose, f"Planning to predicted {label}")
@@ -68,12 +79,21 @@ def _add_prediction(parameters: Any, question: tasks.Question, stamp: str, answe
             new["planned"].GetDisplayNode().SetSliceIntersectionThickness(2)
         for name, surface in answer.organs.items():
             add_model(surface, f"Daily {label_of(name)}", colour_of(name), opacity=0.25)
+        if answer.carried:
+            new["organs"] = add_segmentation(answer.carried, "Carried organs", parameters.cbct)
+            new["organs"].GetDisplayNode().SetOpacity2DFill(0.0)
+            new["organs"].GetDisplayNode().SetOpacity3D(0.25)
+        if prediction.deformation is not None:
+            new.update(_add_deformed_ct(parameters, question, prediction))
         new["facts"] = add_table("Prediction", (_("Quantity"), _("Value")), prediction.facts().items())
         new.data = {
             "stamp": stamp,
             "label": label,
             "size_mm": float(np.ptp(prediction.envelope.vertices, axis=0).max()),
             "shift": prediction.shift and str(prediction.shift),
+            "from_bone": prediction.shift_from_bone and str(prediction.shift_from_bone),
+            "shift_is_from_bone": prediction.shift_is_from_bone,
+            **{name: prediction.tables()[name] for name in ("markers", "error_budget")},
             "facts": prediction.facts(),
             "notes": [*question.planning.notes, *question.daily.notes],
             "evidence": prediction.tables()["evidence"],
@@ -85,9 +105,29 @@ def _add_prediction(parameters: Any, question: tasks.Question, stamp: str, answe
     return new["segmentation"]
 
 
+def _add_deformed_ct(parameters: Any, question: tasks.Question, prediction: Prediction) -> dict[str, Any]:
+    """The displacement field, and the CT under it, windowed like the CBCT so that the two can be compared."""
+    assert prediction.deformation is not None and question.ct is not None and question.cbct is not None
+    field = add_grid_transform(prediction.deformation, "Planning CT to CBCT")
+    deformed = add_volume(Image(question.ct.values, question.ct.affine), "Deformed planning CT")
+    deformed.SetAndObserveTransformNodeID(field.GetID())
+    parameters.cbct.CreateDefaultDisplayNodes()
+    for volume, image, centre in (
+        (deformed, question.ct, question.planning[question.target].centroid),
+        (parameters.cbct, question.cbct, prediction.centre),
+    ):
+        if (display := volume.GetDisplayNode()).GetAutoWindowLevel():
+            display.SetAutoWindowLevel(False)
+            display.SetWindowLevelMinMax(*soft_tissue_window(image, centre))
+    return {"field": field, "deformed": deformed, "planning": parameters.planning, "cbct": parameters.cbct}
+
+
 def _style(node: Any, stale: bool) -> None:
     name = f"Predicted {PREDICTION.data['label']}"
     node.SetName(f"{name} (out of date)" if stale else name)
+    if organs := PREDICTION["organs"]:
+        organs.SetName("Carried organs (out of date)" if stale else "Carried organs")
+        organs.SetDisplayVisibility(not stale and node.GetDisplayVisibility())
     display, segmentation = node.GetDisplayNode(), node.GetSegmentation()
     display.SetSliceIntersectionThickness(2)
     colours = zip(

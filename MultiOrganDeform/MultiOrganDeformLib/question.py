@@ -10,7 +10,8 @@ from MultiOrganDeformLib.sequences import patient_of, sequence_fingerprint
 from MultiOrganDeformLib.tasks import Question
 from pancreasnav.anatomy import Anatomy, Patient
 from pancreasnav.errors import InputError
-from pancreasnav.motion import PredictionSettings
+from pancreasnav.io.priors import read_priors
+from pancreasnav.motion import PredictionSettings, Priors
 from pancreasnav.scene.nodes.corrections import corrections_of
 from pancreasnav.scene.nodes.placement import (
     reference_volume,
@@ -20,12 +21,21 @@ from pancreasnav.scene.nodes.placement import (
     world_frame,
     world_matrix,
 )
-from pancreasnav.scene.nodes.reading import anatomy_of, fingerprint, scan_grid
+from pancreasnav.scene.nodes.reading import (
+    anatomy_of,
+    fingerprint,
+    image_of,
+    points_of,
+    scan_grid,
+    volume_fingerprint,
+)
 
 
 def question_of(parameters: Any) -> Question:
     if parameters.planning is parameters.daily:
         raise InputError("The planning and the CBCT contours are one segmentation. Choose the CBCT's own.")
+    if parameters.ct is not None:
+        _check_planning_ct(parameters)
     planning, daily = copy(anatomy_of(parameters.planning)), copy(daily_anatomy(parameters))
     if parameters.cbct is not None and reference_volume(parameters.planning) not in (None, parameters.cbct):
         # Two volumes are two images even on one grid, so a clone of the planning contours is no evidence.
@@ -38,12 +48,30 @@ def question_of(parameters: Any) -> Question:
         _phases(parameters),
         planning[parameters.target].name,
         np.eye(4) if parameters.matched else None,
-        PredictionSettings(parameters.method, setup_mm=setup_mm),
+        PredictionSettings(
+            parameters.method,
+            setup_mm=setup_mm,
+            breathing=parameters.breathing,
+            priors=_priors(parameters),
+            same_patient=parameters.same_patient,
+        ),
+        parameters.cbct and parameters.ct and image_of(parameters.ct),
+        parameters.cbct and image_of(parameters.cbct),
+        parameters.markers and points_of(parameters.markers),
+        parameters.daily_markers and points_of(parameters.daily_markers),
     )
 
 
 def stamp_of(parameters: Any) -> str:
     cbct, phases = parameters.cbct, parameters.phases
+    markers = {role: parameters.getValue(role) for role in ("markers", "daily_markers")}
+    optional = {
+        "images": cbct and parameters.ct and (volume_fingerprint(parameters.ct), volume_fingerprint(cbct)),
+        **{role: node and rounded([], *points_of(node).values()).tolist() for role, node in markers.items()},
+        "breathing": parameters.breathing != "free" and parameters.breathing,
+        "priors": parameters.priors_file and ascii(_priors(parameters)),
+        "same patient": parameters.same_patient,
+    }
     return ascii(
         (
             fingerprint(parameters.planning, parameters.daily),
@@ -52,12 +80,15 @@ def stamp_of(parameters: Any) -> str:
             model_digest(parameters.prediction_model),
             phases and sequence_fingerprint(phases),
             (parameters.target, parameters.matched, parameters.method, parameters.setup_mm),
+            *(item for item in optional.items() if item[1]),
         )
     )
 
 
 def daily_anatomy(parameters: Any) -> Anatomy:
     """The contours as part of the chosen CBCT, even if they began as a clone of the planning ones."""
+    if parameters.daily is None and parameters.cbct is not None:
+        return Anatomy.of_image(image_of(parameters.cbct))
     daily, cbct = anatomy_of(parameters.daily), parameters.cbct
     if cbct is None:
         return daily
@@ -69,7 +100,7 @@ def daily_anatomy(parameters: Any) -> Anatomy:
     return daily
 
 
-def check_drawn_on(contours: Any, cbct: Any, planning: Any) -> None:
+def check_drawn_on(contours: Any, cbct: Any, planning: Any = None) -> None:
     """Contours of another image would put a confident outline in the wrong place on this one."""
     ours, theirs = contours.GetName(), cbct.GetName()
     image, own_image, own_volume = (
@@ -78,7 +109,7 @@ def check_drawn_on(contours: Any, cbct: Any, planning: Any) -> None:
         reference_volume(contours),
     )
     other = image != own_image if image and own_image else own_volume not in (None, cbct)
-    if other and not _is_of_planning_scan(contours, planning):
+    if other and not (planning and _is_of_planning_scan(contours, planning)):
         raise InputError(
             f"{ours!r} was drawn on another image than {theirs!r}. Choose the two that belong together."
         )
@@ -89,6 +120,16 @@ def check_drawn_on(contours: Any, cbct: Any, planning: Any) -> None:
         raise InputError(
             f"{ours!r} and {theirs!r} are under different transforms. Put both under the same one."
         )
+
+
+def _check_planning_ct(parameters: Any) -> None:
+    if parameters.ct is parameters.cbct:
+        raise InputError("The planning CT and the CBCT are one volume. Choose today's image as the CBCT.")
+    check_drawn_on(parameters.planning, parameters.ct)
+
+
+def _priors(parameters: Any) -> Priors:
+    return read_priors(parameters.priors_file.strip(' "')) if parameters.priors_file.strip() else Priors()
 
 
 def _is_of_planning_scan(contours: Any, planning: Any) -> bool:

@@ -23,7 +23,7 @@ def add_treatment_day(day: tasks.SampleDay) -> dict[str, Any]:
         new["phases"] = add_sequence(day.phases, "4D-CT contours")
         new["truth"] = add_model(day.truth, "True GTV (simulated)", colour=(0.3, 1.0, 0.3))
         new["truth"].GetDisplayNode().SetVisibility2D(True)
-        for hidden in ("planning", "truth"):
+        for hidden in ("planning", "daily", "truth"):
             new[hidden].SetDisplayVisibility(False)
     views.show_layout("FourUp")
     views.show_volume(new["cbct"])

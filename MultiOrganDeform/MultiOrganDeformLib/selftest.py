@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import qt
 import slicer
 
 from MultiOrganDeformLib import building, exploring
@@ -35,6 +36,12 @@ class MultiOrganDeformTest(SelfTest):
         self.assertIn("planning contours", panel.predict.hint.text)
         self.press(panel.sample)
         self.assertEqual(panel.ui.planning.currentNode().GetName(), "Planning contours")
+        self._predicts_from_the_images(panel)
+        self._takes_a_corrected_organ(panel)
+        panel.parameters.ct = None
+        panel.parameters.daily, panel.parameters.phases = map(
+            slicer.util.getNode, ("CBCT contours", "4D-CT contours")
+        )
         self._predicts_with_the_defaults(panel)
         self._reopens_ready_to_go_on(panel)
         self._predicts_from_a_few_slices_under_a_transform(panel)
@@ -62,6 +69,39 @@ class MultiOrganDeformTest(SelfTest):
         self.logic.save_model(panel.parameters.model, self.folder / "model.smdm")
         self.assertEqual(len(model_of(self.logic.load_model(self.folder / "model.smdm")).patients), 3)
         self._explores(self.module.show_panel(ExplorePanel))
+
+    def _predicts_from_the_images(self, panel: Any) -> None:
+        self.assertIsNone(panel.parameters.daily)
+        self.press(panel.predict)
+        self.assertLess(np.linalg.norm(_predicted_centre() - _true_centre()), self.logic.prediction["p90_mm"])
+        self.assertIn("superior", panel.ui.boneShift.text)
+        self.assertIn("±", panel.ui.gaps.item(0, 1).text())
+        self.assertTrue(anatomy_of(PREDICTION["organs"])["duodenum"].carried)
+        self.click(panel.ui.flicker, qt.QPoint(8, panel.ui.flicker.height // 2))
+        layers = slicer.mrmlScene.GetNodeByID("vtkMRMLSliceCompositeNodeRed")
+        self.assertEqual(layers.GetForegroundVolumeID(), PREDICTION["deformed"].GetID())
+        self.reopen_scene()
+        self.assertFalse(self.logic.prediction_is_stale)
+        planned = anatomy_of(panel.parameters.planning)["gtv"].centroid
+        moved = PREDICTION["field"].GetTransformToParent().TransformPoint(planned)
+        np.testing.assert_allclose(moved, _predicted_centre(), atol=0.7)
+
+    def _takes_a_corrected_organ(self, predict: Any) -> None:
+        self.press(predict.correct)
+        panel = self.module.panel(ContourPanel)
+        panel.begin.job.wait()
+        self.settle()
+        daily, cbct = predict.parameters.daily, predict.parameters.cbct
+        voxels = slicer.util.arrayFromSegmentBinaryLabelmap(daily, "stomach^carried", cbct)
+        slicer.util.updateSegmentBinaryLabelmapFromArray(
+            voxels | np.roll(voxels, -6, axis=1), daily, "stomach^carried", cbct
+        )
+        self.click(panel.ui.finish)
+        predict.predict.job.wait()
+        drawn = {gap["name"]: gap["drawn"] for gap in self.logic.prediction["clearances"]}
+        self.assertEqual([one["name"] for one in self.logic.prediction["used"]], ["stomach"])
+        self.assertFalse(drawn["duodenum"], "an organ that nobody edited is still only carried")
+        self.assertLess(np.linalg.norm(_predicted_centre() - _true_centre()), 4)
 
     def _predicts_with_the_defaults(self, panel: Any) -> None:
         inputs = panel.parameters.planning, panel.parameters.daily

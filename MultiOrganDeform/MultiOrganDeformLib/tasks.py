@@ -8,15 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from pancreasnav import motion, phantom
-from pancreasnav.anatomy import Anatomy, Cohort, Patient
+from pancreasnav.anatomy import Anatomy, Cohort, Patient, Segment, Structure
 from pancreasnav.anatomy.cohort import Phase
 from pancreasnav.errors import InputError
-from pancreasnav.geometry import Image, Surface
+from pancreasnav.geometry import Grid, Image, Surface
 from pancreasnav.geometry.distance import SurfaceLocator
 from pancreasnav.io.cohort import PhaseFile, read_cohort, read_phases
 from pancreasnav.io.contents import Contents
 from pancreasnav.io.segmentation import read_contents
 from pancreasnav.motion.evidence.pairing import nearest_first, pair_up
+from pancreasnav.motion.prediction.clearances import ORGANS_AT_RISK
 from pancreasnav.parallel import Progress, run_tasks
 from pancreasnav.phantom.cohorts import CONTOURED_ON_4DCT
 from pancreasnav.phantom.treatment import VISIBLE_ON_CBCT
@@ -47,15 +48,20 @@ class Question:
     target: str
     registration: np.ndarray | None
     settings: motion.PredictionSettings
+    ct: Image | None
+    cbct: Image | None
+    markers: dict[str, np.ndarray] | None
+    daily_markers: dict[str, np.ndarray] | None
 
 
 @dataclass(frozen=True, eq=False)
 class Answer:
-    """A prediction, with the planning target and the daily organs to show beside it."""
+    """A prediction, with the planning target and the drawn and the carried organs to show beside it."""
 
     prediction: motion.Prediction
     planned: Surface
     organs: dict[str, Surface]
+    carried: Anatomy
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +114,25 @@ def answer(question: Question, progress: Progress) -> Answer:
         *(one.name for one in prediction.used[:4]),
     ]
     organs = {name: structure.surface for name, structure in question.daily.only(near).items()}
-    return Answer(prediction, question.planning[question.target].surface, organs)
+    planned, carried = question.planning[question.target].surface, []
+    if prediction.registration is not None:
+        planned = planned.transformed(np.linalg.inv(prediction.registration))
+    if prediction.deformation is not None:
+        others = question.planning.without(question.target)
+        carried = [*(name for name in others if others[name].kind == "organ"), *ORGANS_AT_RISK]
+    shown = prediction.daily_organs.anatomy([name for name in carried if name != question.target])
+    return Answer(
+        prediction, planned, organs, shown.with_structures(one for one in shown.values() if one.carried)
+    )
+
+
+def editable(contents: Contents, grid: Grid, to_grid: np.ndarray, progress: Progress) -> Contents:
+    """Surfaces as masks on an image's grid, so that the Segment Editor can change them."""
+    shapes = [Structure(one.name, one.shape.transformed(to_grid)) for one in contents.segments]
+    masks = run_tasks(
+        lambda one: Segment(one.name, one.mask_on(grid)), shapes, "Preparing the organs", None, progress
+    )
+    return Contents(masks, grid, simulated=contents.simulated)
 
 
 def write_report(question: Question, path: Path, progress: Progress) -> None:
@@ -116,7 +140,9 @@ def write_report(question: Question, path: Path, progress: Progress) -> None:
 
     prediction = motion.predict(**vars(question), progress=progress)
     progress("Drawing the report", 0, 1)
-    write_prediction_report(path, prediction, question.planning, question.daily)
+    write_prediction_report(
+        path, prediction, question.planning, question.daily, ct=question.ct, cbct=question.cbct
+    )
 
 
 def write_validation(model: motion.Model, folder: Path, executor: Executor, progress: Progress) -> None:

@@ -25,6 +25,7 @@ class MultiOrganDeformWidget(ModuleWidget):
         self.tabs.connect("currentChanged(int)", self._hand_over_views)
         predict = self.panel(PredictPanel)
         predict.ui.draw.connect("clicked()", lambda: self.show_panel(ContourPanel))
+        predict.on_correcting = lambda: self.show_panel(ContourPanel).begin.start()
         self.panel(ContourPanel).ui.finish.connect("clicked()", self._predict_from_contours)
 
     def _hand_over_views(self, index: int) -> None:

@@ -43,6 +43,13 @@ def show_volume(volume: Any) -> None:
         slicer.util.setSliceViewerLayers(background=volume, foreground=None, label=None, fit=is_new)
 
 
+def overlay(volume: Any, opacity: float) -> None:
+    """Lay a volume over what the slice views show; None takes it away."""
+    for layers in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
+        layers.SetForegroundVolumeID(None if volume is None else volume.GetID())
+        layers.SetForegroundOpacity(opacity)
+
+
 def show_scan(volume: Any, contours: Any) -> None:
     """The image, if there is one, with these contours and no other scan's."""
     show_volume(volume)

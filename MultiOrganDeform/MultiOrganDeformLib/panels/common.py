@@ -36,8 +36,9 @@ def offer_only_models(selector: Any) -> None:
 
 
 def hide_prediction_from(*selectors: Any) -> None:
-    node = PREDICTION["segmentation"]
-    hidden = () if node is None else (node.GetID(),)
+    hidden = tuple(
+        node.GetID() for role in ("segmentation", "organs", "deformed") if (node := PREDICTION[role])
+    )
     for model in (selector.sortFilterProxyModel() for selector in selectors):
         if tuple(model.hiddenNodeIDs) != hidden:
             model.hiddenNodeIDs = hidden

@@ -1,7 +1,9 @@
 """The Predict tab."""
 
+from collections.abc import Callable
 from typing import Any
 
+import qt
 from slicer.i18n import tr as _
 
 from MultiOrganDeformLib import predicting
@@ -17,16 +19,16 @@ from MultiOrganDeformLib.panels.common import (
 )
 from MultiOrganDeformLib.panels.prediction_figures import show_figures
 from MultiOrganDeformLib.predicting import PREDICTION
-from pancreasnav.motion import METHODS
+from pancreasnav.motion import BREATHING, METHODS
 from pancreasnav.scene import views
 from pancreasnav.scene.jobs.job import Job
-from pancreasnav.scene.nodes.placement import dicom_files
+from pancreasnav.scene.nodes.placement import dicom_files, reference_volume
 from pancreasnav.scene.widgets import Action, Message, ask_for_folder, ask_where_to_save, fill_choices
 from pancreasnav.scene.widgets.load_button import LoadButton
 from pancreasnav.scene.widgets.name_table import NameTable
 from pancreasnav.scene.widgets.watch import Watch
 
-_PAUSE_IN_DRAWING_MS = 300
+_PAUSE_IN_DRAWING_MS, _FLICKER_MS = 300, 600
 
 
 class PredictPanel(Tab):
@@ -50,32 +52,41 @@ class PredictPanel(Tab):
             self, open_icon(ui.loadModel), lambda node: self.parameters.setValue("prediction_model", node)
         )
         self.predict = Action(ui.predict, self.logic.start_prediction, self._predicted)
+        self.correct = Action(ui.correct, self.logic.start_correcting, lambda _daily: self.on_correcting())
+        self.on_correcting: Callable[[], object] = lambda: None
         self.export = Action(ui.export, self._export, lambda notes: "\n".join([_("Exported."), *notes]))
         self.report = Action(ui.report, self._report, lambda _none: saved(self._report_path))
         for selector, loader in ((ui.planning, self.load_planning), (ui.daily, self.load_daily)):
             selector.connect("currentNodeIDChanged(QString)", lambda _id, note=loader.message: note.clear())
         ui.show.connect("clicked()", self.take_views)
-        ui.method.connect(
-            "activated(int)", lambda _: self.parameters.setValue("method", ui.method.currentData)
-        )
+        for name, box in (("method", ui.method), ("breathing", ui.breathing)):
+            box.connect(
+                "activated(int)",
+                lambda _, name=name, box=box: self.parameters.setValue(name, box.currentData),
+            )
+        self._flicker, self._ct_is_shown = qt.QTimer(), False
+        self._flicker.connect("timeout()", self._swap_images)
+        ui.flicker.connect("toggled(bool)", self._set_flicker)
         # Contours are edited in other modules too, and the views must not go on showing a confident result.
         self._edits = Watch(lambda: predicting.mark_if_stale(self.parameters), _PAUSE_IN_DRAWING_MS)
 
     def refresh(self) -> None:
         ui, parameters = self.ui, self.parameters
         fill_choices(ui.method, METHODS, parameters.method)
-        ui.setup.enabled = parameters.matched
-        ui.draw.visible = parameters.daily is None and parameters.cbct is not None
+        fill_choices(ui.breathing, BREATHING, parameters.breathing)
+        images = parameters.ct is not None and parameters.cbct is not None
+        ui.setup.enabled = parameters.matched and not images
+        ui.draw.visible = parameters.daily is None and parameters.cbct is not None and not images
         self.planning_names.show_node(parameters.planning)
         self.daily_names.show_node(parameters.daily)
         self.predict.require(
             (parameters.planning, _("Choose the planning contours, or load the sample.")),
             (self.target.refresh(), _("Choose the target among the planning contours.")),
-            (parameters.daily, _("Choose the contours on the CBCT, or draw them in the Contour tab.")),
+            (parameters.daily or images, _("Choose the planning CT and the CBCT, or contours on the CBCT.")),
             (parameters.daily is not parameters.planning, _("The CBCT needs contours of its own.")),
         )
         self._refresh_result()
-        hide_prediction_from(ui.planning, ui.daily)
+        hide_prediction_from(ui.planning, ui.daily, ui.ct, ui.cbct)
 
     def take_views(self) -> None:
         if PREDICTION["segmentation"] is not None:
@@ -84,22 +95,44 @@ class PredictPanel(Tab):
             views.show_layout("FourUp")
             views.show_scan(self.parameters.cbct, self.parameters.daily)
 
+    def exit(self) -> None:
+        self.ui.flicker.checked = False
+
     def reset(self) -> None:
         self._edits.stop()
+        self.exit()
 
     def cleanup(self) -> None:
         self._edits.stop()
+        self._flicker.stop()
+
+    def _set_flicker(self, on: bool) -> None:
+        self._ct_is_shown = False
+        if on:
+            self._flicker.start(_FLICKER_MS)
+            self._swap_images()
+        else:
+            self._flicker.stop()
+            views.overlay(None, 0.0)
+
+    def _swap_images(self) -> None:
+        self._ct_is_shown = not self._ct_is_shown
+        views.overlay(PREDICTION["deformed"], float(self._ct_is_shown))
 
     def _refresh_result(self) -> None:
         parameters = self.parameters
         self.ui.result.visible = predicted = PREDICTION["segmentation"] is not None
-        self._edits.observe([parameters.planning, parameters.daily, parameters.cbct] if predicted else [])
+        inputs = ("planning", "daily", "ct", "cbct", "markers", "daily_markers")
+        self._edits.observe(map(parameters.getValue, inputs) if predicted else [])
         if not predicted:
             return
         stale, data = predicting.mark_if_stale(parameters), PREDICTION.data
         self.stale.error(_("Out of date: the inputs have changed. Predict again.") if stale else "")
         if stale:
             self._forget_exports()
+            self.exit()
+        self.ui.flicker.visible = PREDICTION["deformed"] is not None
+        self.ui.correct.visible = PREDICTION["organs"] is not None
         self.cautions.warning(data["summary"]["cautions"])
         self.ui.figures.enabled = not stale
         show_figures(self.ui, data, with_planned=PREDICTION["planned"] is not None)
@@ -110,9 +143,10 @@ class PredictPanel(Tab):
         self.report.button.enabled = not stale and self.report.job is None
 
     def _take_planning(self, node: Any) -> None:
-        """Another patient inherits neither the last one's 4D-CT nor a simulated model."""
+        """Another patient inherits nothing of the last one's, nor a simulated model."""
         parameters = self.parameters
-        parameters.planning, parameters.phases = node, None
+        parameters.planning, parameters.ct, parameters.same_patient = node, reference_volume(node), False
+        parameters.phases = parameters.markers = parameters.daily_markers = None
         if parameters.prediction_model is not None and model_of(parameters.prediction_model).simulated:
             parameters.prediction_model = None
 

@@ -15,20 +15,25 @@ def show_figures(ui: Any, data: dict[str, Any], with_planned: bool) -> None:
     summary = data["summary"]
     unrelated = _("Unknown: the images are not matched")
     ui.shift.text = data["shift"].replace(", ", "\n") if data["shift"] else unrelated
+    ui.boneShift.text = (data.get("from_bone") or "").replace(", ", "\n")
+    ui.boneShift.visible = ui.boneShiftLabel.visible = bool(ui.boneShift.text)
+    ui.shift.visible = ui.shiftLabel.visible = not data.get("shift_is_from_bone")
     ui.error.text = _("{mm:.1f} mm or less, 9 times in 10").format(mm=summary["p90_mm"])
     ui.legend.text = _legend(data["label"], len(summary["volumes_ml"]) > 2, with_planned)
     gaps = [
         (
-            label_of(gap["name"]) + ("" if gap["drawn"] else _(" (predicted)")),
-            _gap(gap["target_mm"]),
+            label_of(gap["name"]) + ("" if gap["drawn"] else _(" (carried)")),
+            _gap(gap["target_mm"]) + (f" ± {gap['error_mm']:.1f}" if "error_mm" in gap else ""),
             _gap(gap["envelope_mm"]),
         )
         for gap in summary["clearances"]
     ]
     fill_table(ui.gaps, (_("Gap to"), _("Target (mm)"), _("Envelope (mm)")), gaps)
     ui.gaps.visible = bool(gaps)
-    _title, columns, rows = data["evidence"]
-    fill_table(ui.evidence, columns, rows)
+    for table, name in ((ui.budget, "error_budget"), (ui.evidence, "evidence"), (ui.markerTable, "markers")):
+        _title, columns, rows = data.get(name, ("", (), ()))
+        fill_table(table, columns, rows)
+        table.visible = bool(rows)
     ui.facts.text = "\n".join(
         [*(f"{label}: {text}" for label, text in data["facts"].items()), *data["notes"]]
     )

@@ -26,6 +26,7 @@ def exports_in_the_cbct_s_own_coordinates(logic, day, database):
     from pancreasnav.scene.nodes.writing import add_segmentation, add_transform
     from Testing.library.io.dicom_files import write_series
 
+    logic.predict(day["planning"], day["daily"], day["cbct"])
     unmoved, image = logic.prediction["centre_ras_mm"], image_of(day["cbct"])
     slices = write_series(Path("cbct"), image.grid, values=image.values.clip(-1024))
     DICOMUtils.importDicom(str(Path("cbct").absolute()), database)

@@ -44,7 +44,11 @@ def parts_of_fit(
     sliding = 0.0 if blocks else _sliding(field)
     slide = priors.own_slide * sliding * slide_kernel(name, nodes, nodes, priors)
     if blocks:
-        unseen = priors.own_deformation * field.scales.shared[-1] * priors.deformation_mm[-1] ** 2
+        unseen = (
+            priors.own_deformation
+            * field.scales.shared[-1] ** priors.own_growth
+            * priors.deformation_mm[-1] ** 2
+        )
         slide += unseen
     shape = max(sliding, 1.0) * reshape_kernel(name, nodes, priors) + priors.roughness_mm**2 * np.eye(
         len(nodes)

@@ -8,13 +8,16 @@ from vtkmodules.vtkCommonMath import vtkMatrix4x4
 
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Grid
-from pancreasnav.io.identifiers import anonymous
+from pancreasnav.io.identifiers import anonymous, patient_key
 
 FRAME_ATTRIBUTE = "PancreasNav.FrameOfReference"
 IMAGE_ATTRIBUTE = "PancreasNav.Image"
+PATIENT_ATTRIBUTE = "PancreasNav.Patient"
+MARKERS_ATTRIBUTE = "PancreasNav.Markers"
 NOTES_ATTRIBUTE = "PancreasNav.Notes"
 SIMULATED_ATTRIBUTE = "PancreasNav.Simulated"
 _FRAME_TAG, _SERIES_TAG = "0020,0052", "0020,000E"
+_PATIENT_TAGS = ("0010,0020", "0010,0010")
 
 
 def to_array(matrix: vtkMatrix4x4) -> np.ndarray:
@@ -84,6 +87,18 @@ def scan_identity(node: Any) -> tuple[str | None, str | None]:
         frame, image = (slicer.dicomDatabase.fileValue(files[0], tag) for tag in (_FRAME_TAG, _SERIES_TAG))
         return anonymous(frame), anonymous(image)
     return None, None
+
+
+def patient_identity(node: Any) -> str | None:
+    """The patient of a volume or a segmentation, as `Anatomy` holds it."""
+    if patient := node.GetAttribute(PATIENT_ATTRIBUTE):
+        return patient
+    files = dicom_files(reference_volume(node) if node.IsA("vtkMRMLSegmentationNode") else node)
+    return (
+        patient_key(*(slicer.dicomDatabase.fileValue(files[0], tag) for tag in _PATIENT_TAGS))
+        if files
+        else None
+    )
 
 
 def set_scan_identity(node: Any, frame: str | None, image: str | None) -> None:

@@ -1,6 +1,8 @@
 """Nodes as the library's own types, in world coordinates."""
 
 import hashlib
+import json
+import zlib
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -11,11 +13,15 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 from pancreasnav.anatomy import Anatomy, Corrections
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Grid, Image, Mask
+from pancreasnav.geometry.rigid import transform_points
 from pancreasnav.io.contents import Contents
+from pancreasnav.io.markups import named_points
 from pancreasnav.scene.nodes.corrections import corrections_of
 from pancreasnav.scene.nodes.placement import (
+    MARKERS_ATTRIBUTE,
     NOTES_ATTRIBUTE,
     SIMULATED_ATTRIBUTE,
+    patient_identity,
     rounded,
     scan_identity,
     volume_grid,
@@ -48,6 +54,21 @@ def contents_of(node: Any, placed_by: Any = None) -> Contents:
         frame_of_reference=world_frame(frame, matrix),
         image_id=image,
         simulated=node.GetAttribute(SIMULATED_ATTRIBUTE) == "1",
+        patient_id=patient_identity(node),
+        markers={
+            name: transform_points(matrix, np.array(point))
+            for name, point in json.loads(node.GetAttribute(MARKERS_ATTRIBUTE) or "{}").items()
+        },
+    )
+
+
+def points_of(markups: Any) -> dict[str, np.ndarray]:
+    """A point list's placed and selected points (3,) in the world, by their labels."""
+    return named_points(
+        (markups.GetNthControlPointLabel(index), np.array(markups.GetNthControlPointPositionWorld(index)))
+        for index in range(markups.GetNumberOfControlPoints())
+        if markups.GetNthControlPointPositionStatus(index) == markups.PositionDefined
+        and markups.GetNthControlPointSelected(index)
     )
 
 
@@ -67,7 +88,17 @@ def image_of(volume: Any) -> Image:
     values = vtk_to_numpy(volume.GetImageData().GetPointData().GetScalars())
     if values.ndim > 1:
         raise InputError(f"{volume.GetName()!r} is in colour. Choose a volume of grey values.")
-    return Image(values.reshape(grid.shape, order="F"), grid.affine)
+    frame, image = scan_identity(volume)
+    frame = world_frame(frame, world_matrix(volume))
+    return Image(values.reshape(grid.shape, order="F"), grid.affine, frame, image, patient_identity(volume))
+
+
+def volume_fingerprint(volume: Any) -> str:
+    """Changes with a volume's values or place, and outlasts saving and loading the scene."""
+    image, key = image_of(volume), (volume.GetID(), volume.GetImageData().GetMTime())
+    if key not in _checksums:
+        _checksums[key] = zlib.crc32(image.values.T.data)
+    return ascii((_checksums[key], rounded(image.grid.corners).tolist()))
 
 
 def fingerprint(*nodes: Any) -> str:
@@ -91,6 +122,7 @@ def digest_of(contents: Contents, corrections: Corrections) -> str:
 
 def forget_readings() -> None:
     _readings.clear()
+    _checksums.clear()
 
 
 class _Reading:
@@ -107,6 +139,7 @@ class _Reading:
 
 
 _readings: dict[str, _Reading] = {}
+_checksums: dict[tuple[str, int], int] = {}
 
 
 def _reading(node: Any) -> _Reading:

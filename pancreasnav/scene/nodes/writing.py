@@ -16,11 +16,15 @@ from pancreasnav.anatomy.names import role_of
 from pancreasnav.anatomy.vocabulary import colour_of
 from pancreasnav.geometry import Grid, Image, Mask, Surface
 from pancreasnav.geometry.polydata import to_polydata
+from pancreasnav.imaging import Deformation
 from pancreasnav.io.contents import Contents
+from pancreasnav.io.tables import to_json
 from pancreasnav.scene.jobs.tasks import contents_from
 from pancreasnav.scene.nodes.colours import SERIES_COLOURS, Colour
 from pancreasnav.scene.nodes.placement import (
+    MARKERS_ATTRIBUTE,
     NOTES_ATTRIBUTE,
+    PATIENT_ATTRIBUTE,
     SIMULATED_ATTRIBUTE,
     set_scan_identity,
     to_vtk_matrix,
@@ -67,6 +71,8 @@ def fill_segmentation(node: Any, contents: Contents) -> None:
             segment.AddRepresentation(CLOSED_SURFACE, shaded_polydata(given.shape))
         segmentation.AddSegment(segment, given.name)
     set_scan_identity(node, contents.frame_of_reference, contents.image_id)
+    node.SetAttribute(PATIENT_ATTRIBUTE, contents.patient_id)
+    node.SetAttribute(MARKERS_ATTRIBUTE, to_json(contents.markers) if contents.markers else None)
     node.SetAttribute(NOTES_ATTRIBUTE, "\n".join(contents.notes) or None)
     node.SetAttribute(SIMULATED_ATTRIBUTE, "1" if contents.simulated else None)
 
@@ -79,6 +85,8 @@ def add_volume(image: Image, name: str) -> Any:
     node.SetIJKToRASMatrix(to_vtk_matrix(image.affine))
     node.SetAndObserveImageData(data)
     node.CreateDefaultDisplayNodes()
+    set_scan_identity(node, image.frame_of_reference, image.image_id)
+    node.SetAttribute(PATIENT_ATTRIBUTE, image.patient_id)
     return node
 
 
@@ -113,6 +121,22 @@ def shaded_polydata(surface: Surface) -> Any:
 def add_transform(matrix: np.ndarray, name: str) -> Any:
     node = add_node("vtkMRMLLinearTransformNode", name)
     set_matrix(node, matrix)
+    return node
+
+
+def add_grid_transform(deformation: Deformation, name: str) -> Any:
+    """A displacement field that takes whatever is put under it from the plan to the day."""
+    grid, points = deformation.grid, deformation.grid.centres()
+    field = vtkImageData()
+    field.SetDimensions(*grid.shape)
+    field.SetOrigin(*grid.affine[:3, 3])
+    field.SetSpacing(*grid.spacing)
+    ways = (deformation(points) - points).reshape(-1, 3, order="F")
+    field.GetPointData().SetScalars(_named(ways, "Displacement"))
+    transform = slicer.vtkOrientedGridTransform()
+    transform.SetDisplacementGridData(field)
+    node = add_node("vtkMRMLGridTransformNode", name)
+    node.SetAndObserveTransformToParent(transform)
     return node
 
 
