@@ -25,7 +25,7 @@ from pancreasnav.scene.reports import ensure_report_packages
 _SAME_CORNER_MM = 0.5
 
 
-def start_export(parameters: Any, path: PathLike, dicom: PathLike | None = None) -> Job:
+def start_export(parameters: Any, path: PathLike, dicom: PathLike | None, overwrite: bool) -> Job:
     """The job gives the notes to show. `dicom` is the CBCT's folder, if Slicer's database lacks it."""
     _check_current(parameters)
     scan = parameters.cbct or parameters.daily
@@ -48,16 +48,18 @@ def start_export(parameters: Any, path: PathLike, dicom: PathLike | None = None)
     if files:
         _check_same_place(parameters.cbct, files)
     return start_writing(
-        replacing_file(Path(path).absolute(), files or ()), partial(write_anatomy, volumes, reference=files)
+        replacing_file(Path(path).absolute(), files or (), overwrite=overwrite),
+        partial(write_anatomy, volumes, reference=files),
     )
 
 
-def start_report(parameters: Any, path: PathLike) -> Job:
+def start_report(parameters: Any, path: PathLike, overwrite: bool) -> Job:
     """The same question gives the same answer, so the report needs nothing that a saved scene lacks."""
     _check_current(parameters)
     ensure_report_packages()
     return start_writing(
-        replacing_file(Path(path).absolute()), partial(tasks.write_report, question_of(parameters))
+        replacing_file(Path(path).absolute(), overwrite=overwrite),
+        partial(tasks.write_report, question_of(parameters)),
     )
 
 

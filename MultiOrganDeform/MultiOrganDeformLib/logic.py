@@ -85,12 +85,12 @@ class MultiOrganDeformLogic(ModuleLogic):
         """The CBCT's segmentation, with the last prediction's carried organs added for editing."""
         return self.start_correcting().wait()
 
-    def export(self, path: PathLike, dicom: PathLike | None = None) -> list[str]:
+    def export(self, path: PathLike, dicom: PathLike | None = None, overwrite: bool = False) -> list[str]:
         """Write the prediction as an RTSTRUCT (.dcm) or .seg.nrrd, and return notes for the user."""
-        return self.start_export(path, dicom).wait()
+        return self.start_export(path, dicom, overwrite).wait()
 
-    def write_report(self, path: PathLike) -> None:
-        self.start_report(path).wait()
+    def write_report(self, path: PathLike, overwrite: bool = False) -> None:
+        self.start_report(path, overwrite).wait()
 
     def prepare_contours(self, planning: Any, cbct: Any, daily: Any = None, target: str = "gtv") -> Any:
         """The segmentation to draw in, with a segment for each organ worth drawing."""
@@ -125,8 +125,8 @@ class MultiOrganDeformLogic(ModuleLogic):
         self._choose(model=node)
         return node
 
-    def save_model(self, model: Any, path: PathLike) -> None:
-        write_model(model_of(model), path)
+    def save_model(self, model: Any, path: PathLike, overwrite: bool = False) -> None:
+        write_model(model_of(model), path, overwrite=overwrite)
 
     def show_breathing(
         self,
@@ -157,11 +157,11 @@ class MultiOrganDeformLogic(ModuleLogic):
     def start_prediction(self) -> Job:
         return predicting.start_prediction(self.getParameterNode())
 
-    def start_export(self, path: PathLike, dicom: PathLike | None = None) -> Job:
-        return exporting.start_export(self.getParameterNode(), path, dicom)
+    def start_export(self, path: PathLike, dicom: PathLike | None = None, overwrite: bool = False) -> Job:
+        return exporting.start_export(self.getParameterNode(), path, dicom, overwrite)
 
-    def start_report(self, path: PathLike) -> Job:
-        return exporting.start_report(self.getParameterNode(), path)
+    def start_report(self, path: PathLike, overwrite: bool = False) -> Job:
+        return exporting.start_report(self.getParameterNode(), path, overwrite)
 
     def start_contouring(self) -> Job:
         return contouring.start_contouring(self.getParameterNode())

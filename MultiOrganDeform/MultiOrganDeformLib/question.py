@@ -54,6 +54,7 @@ def question_of(parameters: Any) -> Question:
             breathing=parameters.breathing,
             priors=_priors(parameters),
             same_patient=parameters.same_patient,
+            trust_registration=True,  # the user has seen the images matched in the views
         ),
         parameters.cbct and parameters.ct and image_of(parameters.ct),
         parameters.cbct and image_of(parameters.cbct),
@@ -64,7 +65,7 @@ def question_of(parameters: Any) -> Question:
 
 def stamp_of(parameters: Any) -> str:
     cbct, phases = parameters.cbct, parameters.phases
-    markers = {role: parameters.getValue(role) for role in ("markers", "daily_markers")}
+    markers = {"markers": parameters.markers, "daily markers": parameters.daily_markers}
     optional = {
         "images": cbct and parameters.ct and (volume_fingerprint(parameters.ct), volume_fingerprint(cbct)),
         **{role: node and rounded([], *points_of(node).values()).tolist() for role, node in markers.items()},

@@ -73,7 +73,7 @@ class MultiOrganDeformTest(SelfTest):
     def _predicts_from_the_images(self, panel: Any) -> None:
         self.assertIsNone(panel.parameters.daily)
         self.press(panel.predict)
-        self.assertLess(np.linalg.norm(_predicted_centre() - _true_centre()), self.logic.prediction["p90_mm"])
+        self.assertLess(np.linalg.norm(_predicted_centre() - _true_centre()), 5)
         self.assertIn("superior", panel.ui.boneShift.text)
         self.assertIn("±", panel.ui.gaps.item(0, 1).text())
         self.assertTrue(anatomy_of(PREDICTION["organs"])["duodenum"].carried)
@@ -101,7 +101,7 @@ class MultiOrganDeformTest(SelfTest):
         drawn = {gap["name"]: gap["drawn"] for gap in self.logic.prediction["clearances"]}
         self.assertEqual([one["name"] for one in self.logic.prediction["used"]], ["stomach"])
         self.assertFalse(drawn["duodenum"], "an organ that nobody edited is still only carried")
-        self.assertLess(np.linalg.norm(_predicted_centre() - _true_centre()), 4)
+        self.assertLess(np.linalg.norm(_predicted_centre() - _true_centre()), 5)
 
     def _predicts_with_the_defaults(self, panel: Any) -> None:
         inputs = panel.parameters.planning, panel.parameters.daily

@@ -21,7 +21,7 @@ GUT = "stomach_and_duodenum"
 REAL_DAYS = ("CB02", "CB07")
 _GTV_RADIUS_MM = 12.5
 # Found by threshold, to 1–2 mm.
-_MARKER = {"planning CT": (-1.4, -65.4, 310.2), "CB02": (-1.2, -66.6, 311.4), "CB07": (-0.5, -66.6, 309.7)}
+MARKER = {"planning CT": (-1.4, -65.4, 310.2), "CB02": (-1.2, -66.6, 311.4), "CB07": (-0.5, -66.6, 309.7)}
 # The CBCTs were exported already matched on the marker.
 _HEADER_SHIFT = {"CB02": (83.0, -141.0, 217.0), "CB07": (-126.0, 58.0, -173.0)}
 
@@ -64,13 +64,13 @@ def real_day(scan, marker=False):
     scans = cached("real/tcia", _read_tcia)
     (ct, planned), (cbct, drawn) = scans["planning CT"], scans[scan]
     frame = translation(_HEADER_SHIFT[scan])
-    gtv = Structure("gtv", ball(_MARKER["planning CT"], _GTV_RADIUS_MM))
+    gtv = Structure("gtv", ball(MARKER["planning CT"], _GTV_RADIUS_MM))
     return RealDay(
         f"{scan}_{'kept' if marker else 'erased'}",
-        ct if marker else _without_marker(ct),
+        ct if marker else without_marker(ct),
         pn.Anatomy([gtv, Structure(GUT, planned[GUT])], grid=ct.grid),
         Image(cbct.values, frame @ cbct.affine),
-        ball(_MARKER[scan], _GTV_RADIUS_MM).transformed(frame),
+        ball(MARKER[scan], _GTV_RADIUS_MM).transformed(frame),
         pn.Anatomy(Structure(name, mask.transformed(frame)) for name, mask in drawn.items()),
     )
 
@@ -97,9 +97,9 @@ def _read_tcia():
     return scans
 
 
-def _without_marker(ct):
+def without_marker(ct):
     """The marker and its nearest streaks, filled in smoothly from the tissue round them."""
-    centre = np.array(_MARKER["planning CT"])
+    centre = np.array(MARKER["planning CT"])
     block = ct.grid.window(centre + np.array([[-15], [15]]))
     start = ct.grid.offset_of(block)
     window = tuple(map(slice, start, start + block.shape))

@@ -37,6 +37,12 @@ def chosen(scene, anatomy):
         matched=False,
         method="default",
         setup_mm=0.0,
+        ct=None,
+        markers=None,
+        daily_markers=None,
+        breathing="free",
+        priors_file="",
+        same_patient=False,
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pancreasnav.anatomy.collection import Anatomy
+from pancreasnav.anatomy.collection import Anatomy, corrected_frame
 from pancreasnav.anatomy.cuts import Cut, seen_field
 from pancreasnav.anatomy.names import Naming, assign_roles, check_chosen, is_tumour
 from pancreasnav.anatomy.plausibility import AXES, check_plausible
@@ -57,7 +57,7 @@ def assemble(
     corrections: Corrections | None = None,
     *,
     grid: Grid | None = None,
-    round_field: Cut | None = None,
+    limits: tuple[Cut, ...] = (),
     frame_of_reference: str | None = None,
     image_id: str | None = None,
     patient_id: str | None = None,
@@ -93,10 +93,10 @@ def assemble(
     grid = None if grid is None else grid.transformed(corrections.matrix)
     masks = [segment.shape for segment in present if isinstance(segment.shape, Mask)]
     seen = None if grid is None else seen_field(grid, masks)
-    round_field = round_field and round_field.transformed(corrections.matrix)
+    limits = tuple(limit.transformed(corrections.matrix) for limit in limits)
     structures = {
         name: Structure(
-            name, _join(name, members, present, naming), tuple(m.name for m in members), seen, round_field
+            name, _join(name, members, present, naming), tuple(m.name for m in members), seen, limits
         )
         for name, members in sorted(_by_role(present, naming).items())
     }
@@ -106,13 +106,14 @@ def assemble(
     return Anatomy(
         structures.values(),
         grid=grid,
-        frame_of_reference=frame_of_reference,
+        frame_of_reference=corrected_frame(frame_of_reference, corrections.matrix),
         image_id=image_id,
         patient_id=patient_id,
         markers={name: transform_points(corrections.matrix, at) for name, at in (markers or {}).items()},
         notes=remarks,
         questions={role: naming.question(role) for role in naming.contested},
         simulated=simulated,
+        correction=corrections.matrix,
     )
 
 

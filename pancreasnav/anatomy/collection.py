@@ -11,6 +11,14 @@ from pancreasnav.errors import InputError
 from pancreasnav.geometry.rigid import transform_points
 from pancreasnav.geometry.voxels import Grid, Image
 
+_CORRECTED = "-corrected"
+
+
+def corrected_frame(frame_of_reference: str | None, correction: np.ndarray) -> str | None:
+    """A scan's frame under a correction (4, 4), after which its positions are no longer the scan's."""
+    is_changed = frame_of_reference and not np.array_equal(correction, np.eye(4))
+    return f"{frame_of_reference}{_CORRECTED}" if is_changed else frame_of_reference
+
 
 class MissingStructureError(InputError, KeyError):
     def __str__(self) -> str:
@@ -24,6 +32,7 @@ class Anatomy(Mapping[str, Structure]):
     system, and `image_id` tells two scans apart; DICOM gives both, and `patient_id`, a digest of its patient
     ID. `markers` are RAS points (3,) by name. `questions` holds what to ask about
     a role that several structures could fill. `simulated` marks anatomy that the simulator made or moved.
+    `correction` (4, 4) took the file's coordinates to these, if it was flipped or scaled on reading.
     """
 
     def __init__(
@@ -38,6 +47,7 @@ class Anatomy(Mapping[str, Structure]):
         notes: Iterable[str] = (),
         questions: Mapping[str, str] | None = None,
         simulated: bool = False,
+        correction: np.ndarray | None = None,
     ) -> None:
         self._structures = {structure.name: structure for structure in structures}
         self.grid = grid
@@ -48,16 +58,18 @@ class Anatomy(Mapping[str, Structure]):
         self.notes = tuple(notes)
         self.questions = dict(questions or {})
         self.simulated = simulated
+        self.correction = np.eye(4) if correction is None else correction
 
     @classmethod
-    def of_image(cls, image: Image) -> "Anatomy":
-        """The scan of this image, with no structures yet."""
+    def of_image(cls, image: Image, correction: np.ndarray | None = None) -> "Anatomy":
+        """The scan of this image, with no structures yet. The image has had the `correction` already."""
         return cls(
             [],
             grid=image.grid,
             frame_of_reference=image.frame_of_reference,
             image_id=image.image_id,
             patient_id=image.patient_id,
+            correction=correction,
         )
 
     def __getitem__(self, name: str) -> Structure:
@@ -102,6 +114,15 @@ class Anatomy(Mapping[str, Structure]):
     def without(self, *names: str) -> "Anatomy":
         unwanted = self.only(names).values()
         return self.with_structures(structure for structure in self.values() if structure not in unwanted)
+
+    def uncorrected(self) -> "Anatomy":
+        """The scan back in its file's own coordinates, where it lies on the user's image."""
+        other = self.transformed(np.linalg.inv(self.correction))
+        other.frame_of_reference = self.frame_of_reference and self.frame_of_reference.removesuffix(
+            _CORRECTED
+        )
+        other.correction = np.eye(4)
+        return other
 
     def transformed(self, matrix: np.ndarray) -> "Anatomy":
         """The whole scan moved by a 4×4 matrix, with nothing resampled."""

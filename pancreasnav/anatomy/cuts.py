@@ -49,8 +49,8 @@ class Cut:
         return Cut(point, direction, self.voxel_mm * scale, self.radius and self.radius * scale)
 
 
-def find_cuts(mask: Mask, field: Grid | None, round_field: Cut | None = None) -> list[Cut]:
-    """The cuts of a cropped mask. The two fields are what the scan saw; less evidence is needed there."""
+def find_cuts(mask: Mask, field: Grid | None, limits: Sequence[Cut] = ()) -> list[Cut]:
+    """The cuts of a cropped mask. Less evidence is needed at the scan's own edges and `limits`."""
     grid = mask.grid
     at_edge = np.zeros((3, 2), bool)
     if field is not None and (start := field.offset_of(grid)) is not None:
@@ -63,7 +63,10 @@ def find_cuts(mask: Mask, field: Grid | None, round_field: Cut | None = None) ->
             if _is_cut(profile[::-sign] * grid.voxel_mm3 / thickness, thickness, edge):
                 face = grid.to_patient(np.eye(3)[axis] * (end + sign / 2))
                 cuts.append(Cut(face, sign * unit(normal), thickness))
-    wall = _round_field_cut(mask, field, round_field, cuts)
+    for plane in (limit for limit in limits if limit.radius is None):
+        if plane.depth(grid.corners).min() < 0:  # it was drawn on, over blank slices
+            cuts = [plane, *(cut for cut in cuts if cut.direction @ plane.direction < 0.9)]
+    wall = _round_field_cut(mask, field, next((limit for limit in limits if limit.radius), None), cuts)
     return [*cuts, wall] if wall else cuts
 
 
@@ -78,7 +81,7 @@ def seen_field(grid: Grid, masks: Sequence[Mask]) -> Grid:
 
     A CBCT resampled to its planning CT has such empty slices.
     """
-    axis = _slice_axis(grid)
+    axis = slice_axis(grid)
     starts = [(grid.offset_of(mask.grid), mask.voxels.shape[axis]) for mask in masks]
     spans = np.array([(start[axis], start[axis] + size) for start, size in starts if start is not None])
     if len(spans) < 2:
@@ -118,7 +121,7 @@ def _missing_depth(areas: np.ndarray, thickness: float) -> float:
 def _round_field_cut(mask: Mask, field: Grid | None, known: Cut | None, planes: list[Cut]) -> Cut | None:
     """A CBCT sees a cylinder. Unless its images showed where, the structure's own shape must."""
     grid = mask.grid
-    axis = _slice_axis(grid)
+    axis = slice_axis(grid)
     columns = mask.voxels.sum(axis=axis, dtype=np.int32, keepdims=True)
     shadow, volumes = grid.to_patient(np.argwhere(columns)), columns[columns > 0] * grid.voxel_mm3
     if known and volumes @ (known.depth(shadow) < known.voxel_mm) > _LEAST_AT_EDGE_MM3:
@@ -140,5 +143,6 @@ def _cylinder(circle: Circle, grid: Grid, axis: int) -> Cut:
     return Cut(centre, unit(grid.affine[:3, axis]), float(spacing.max()), circle.radius)
 
 
-def _slice_axis(grid: Grid) -> int:
+def slice_axis(grid: Grid) -> int:
+    """The grid's axis that runs most nearly from foot to head."""
     return int(np.abs(grid.affine[2, :3] / grid.spacing).argmax())

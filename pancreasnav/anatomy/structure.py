@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pancreasnav.anatomy.cuts import Cut, find_cuts, has_flat_end
+from pancreasnav.anatomy.names import is_predicted
 from pancreasnav.anatomy.vocabulary import CARRIED, Kind, kind_of, label_of
 from pancreasnav.geometry.surface import Surface
 from pancreasnav.geometry.voxels import Grid, Mask
@@ -21,7 +22,7 @@ _MESH_VOXELS = 100_000
 class Structure:
     """`source` is the mask or the closed surface as it was given.
 
-    `field` is the grid of its scan, and `round_field` the cylinder that the scan's images show.
+    `field` is the grid of its scan, and `limits` the round field and the blank slices that end its images.
     """
 
     def __init__(
@@ -30,13 +31,13 @@ class Structure:
         source: Mask | Surface,
         file_names: tuple[str, ...] = (),
         field: Grid | None = None,
-        round_field: Cut | None = None,
+        limits: tuple[Cut, ...] = (),
     ) -> None:
         self.name = name
         self.source = source
         self.file_names = file_names or (name,)
         self.field = field
-        self.round_field = round_field
+        self.limits = limits
 
     def __repr__(self) -> str:
         return f"Structure({self.name!r})"
@@ -53,6 +54,11 @@ class Structure:
     def carried(self) -> bool:
         """Whether PancreasNav carried it over from the plan, so that nobody drew it on this scan."""
         return any(name.endswith(CARRIED) for name in self.file_names)
+
+    @property
+    def is_drawn(self) -> bool:
+        """Whether it is neither carried nor predicted, and so may stand for the truth."""
+        return not self.carried and not any(map(is_predicted, self.file_names))
 
     @property
     def export_name(self) -> str:
@@ -108,7 +114,7 @@ class Structure:
     def cuts(self) -> list[Cut]:
         if self.kind == "point" or (isinstance(self.source, Surface) and not has_flat_end(self.source)):
             return []
-        return find_cuts(self.mask, self.field, self.round_field)
+        return find_cuts(self.mask, self.field, self.limits)
 
     @property
     def truncated(self) -> bool:
@@ -122,8 +128,8 @@ class Structure:
 
     def transformed(self, matrix: np.ndarray) -> "Structure":
         field = None if self.field is None else self.field.transformed(matrix)
-        round_field = self.round_field and self.round_field.transformed(matrix)
-        return Structure(self.name, self.source.transformed(matrix), self.file_names, field, round_field)
+        limits = tuple(limit.transformed(matrix) for limit in self.limits)
+        return Structure(self.name, self.source.transformed(matrix), self.file_names, field, limits)
 
     def mask_on(self, lattice: Grid) -> Mask:
         """Its voxels on this grid's lattice, cropped to the structure and never clipped to the grid."""

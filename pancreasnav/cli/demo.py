@@ -19,15 +19,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> Outcome:
     from pancreasnav.phantom.demonstration import demonstrate
 
-    with replacing_in(options.out) as staging:
+    with replacing_in(
+        options.out, names=["inputs/ct.nrrd", "inputs/cbct.nrrd"], overwrite=options.overwrite
+    ) as staging:
         with workers(options) as executor, terminal_progress() as progress:
             demo = demonstrate(executor=executor, progress=progress)
         _write(demo, staging)
-    gtv, fit, report = demo.best_informed, demo.fit, options.out / "report.html"
+    gtv, fit, report = demo.from_images, demo.fit, options.out / "report.html"
     assert gtv.agreement and fit.true_error
     text = (
         "On the phantom (simulated anatomy and motion):\n"
-        f"  GTV: stated 90% error {gtv.p90_mm:.1f} mm, true error {gtv.agreement.centre_mm:.1f} mm\n"
+        f"  GTV from the images: stated 90% error {gtv.p90_mm:.1f} mm, true error "
+        f"{gtv.agreement.centre_mm:.1f} mm\n"
         f"  EUS: stated 90% error {fit.p90_mm:.1f} mm, true error {fit.true_error.target_mm:.1f} mm\n"
         f"Report: {report}\nInputs for the other commands: {options.out / 'inputs'}"
     )
@@ -43,17 +46,16 @@ def _write(demo: "Demonstration", folder: Path) -> None:
     from pancreasnav.report.demo import demo_page
 
     inputs, daily = folder / "inputs", demo.day.contours
-    ct, cbct = pn.phantom.ct(demo.planning), pn.phantom.cbct(demo.day.truth, daily.grid)
     pn.io.write_anatomy(demo.planning, inputs / "planning.seg.nrrd")
     pn.io.write_anatomy(daily, inputs / "daily.seg.nrrd")
-    pn.io.write_image(ct, inputs / "ct.nrrd")
-    pn.io.write_image(cbct, inputs / "cbct.nrrd")
+    pn.io.write_image(demo.ct, inputs / "ct.nrrd")
+    pn.io.write_image(demo.cbct, inputs / "cbct.nrrd")
     pn.io.write_phases(demo.phases, inputs / "phases")
     pn.io.write_cohort(demo.cohort, inputs / "cohort")
     pn.io.write_frames([demo.clicks], inputs / "landmarks.csv")
 
     pn.write_model(demo.model, folder / "model.smdm")
-    write_prediction(demo.best_informed, folder / "gtv.seg.nrrd", daily)
+    write_prediction(demo.from_images, folder / "gtv.seg.nrrd", daily)
     write_plan(demo.plan, folder / "plan")
     pn.io.write_transform(demo.fit.pose, folder / "registration.tfm")
-    demo_page(demo, ct, cbct).save(folder / "report.html")
+    demo_page(demo).save(folder / "report.html")

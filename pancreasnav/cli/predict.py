@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pancreasnav.cli.common import Outcome, add_reading_arguments, terminal_progress
+from pancreasnav.cli.common import Outcome, add_reading_arguments, correction_notes, terminal_progress
 from pancreasnav.errors import InputError
 
 if TYPE_CHECKING:
@@ -57,6 +57,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     either = group.add_mutually_exclusive_group().add_argument
     either("--registration", type=Path, metavar="FILE", help="the transform of the daily image to the plan")
     either("--same-frame", action="store_true", help="the two files are already in one coordinate system")
+    group.add_argument(
+        "--registration-direction",
+        choices=("daily-to-plan", "plan-to-daily"),
+        help="as Slicer applies it (default: daily-to-plan, if the anatomy agrees)",
+    )
+    group.add_argument("--registration-system", choices=("ras", "lps"), help="of a matrix of 16 numbers")
     group.add_argument("--setup-error", type=float, metavar="MM", help="it is a match on bone, with this SD")
     group = parser.add_argument_group("other methods, for comparison")
     group.add_argument(
@@ -100,6 +106,7 @@ def run(options: argparse.Namespace) -> Outcome:
         options.breathing.replace("-", "_"),
         pn.io.read_priors(options.priors) if options.priors else pn.motion.Priors(),
         options.same_patient,
+        trust_registration=bool(options.registration_direction),
     )
     for path in filter(None, (options.out, options.organs)):
         check_writable(path, _reference(options, path))
@@ -121,12 +128,19 @@ def run(options: argparse.Namespace) -> Outcome:
         )
         files, notes = write_prediction(prediction, staged, daily, _reference(options, options.out))
         if organs:
-            notes += pn.io.write_anatomy(prediction.organs, organs, _reference(options, options.organs))
+            notes += pn.io.write_anatomy(
+                prediction.organs.uncorrected(), organs, _reference(options, options.organs)
+            )
         if report:
             from pancreasnav.report.prediction import write_prediction_report
 
             write_prediction_report(report, prediction, planning, daily, ct=inputs["ct"], cbct=inputs["cbct"])
-    notes = [*dict.fromkeys(notes), *remove_stale_itv(prediction, options.out, paths), *remarks]
+    notes = [
+        *dict.fromkeys(notes),
+        *remove_stale_itv(prediction, options.out, paths),
+        *remarks,
+        *correction_notes(options),
+    ]
     written = [
         *(options.out.with_name(file.name) for file in files),
         *filter(None, (options.organs, options.report)),

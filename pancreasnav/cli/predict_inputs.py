@@ -1,6 +1,7 @@
 """Reading the files that `pancreasnav predict` was given."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +9,18 @@ import numpy as np
 
 import pancreasnav as pn
 from pancreasnav.anatomy import Anatomy, Corrections
+from pancreasnav.anatomy.collection import corrected_frame
 from pancreasnav.anatomy.names import check_chosen
-from pancreasnav.cli.common import reading_options
+from pancreasnav.cli.common import correction, reading_options
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Image
-from pancreasnav.io.files import existing, is_dicom
+from pancreasnav.geometry.rigid import transform_points
+from pancreasnav.io.files import LPS_TO_RAS, existing, is_dicom
 from pancreasnav.io.identifiers import is_from_dicom
 from pancreasnav.io.image import read_if_image
 from pancreasnav.io.markups import named_points
 from pancreasnav.io.segmentation import assembled_among_others, read_contents
+from pancreasnav.io.transform import read_stated_transform
 
 
 def read_inputs(options: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
@@ -35,18 +39,19 @@ def read_inputs(options: argparse.Namespace) -> tuple[dict[str, Any], list[str]]
         notes.append(
             "Only the contours were used. The images place the target better: add --cbct with its folder."
         )
-    registration = np.eye(4) if options.same_frame else None
+    matrix = correction(options)
+    ct, cbct = (image and _corrected(image, matrix) for image in (ct, cbct))
     inputs = {
         "planning": planning,
-        "daily": scans["daily"] if "daily" in scans else cbct and Anatomy.of_image(cbct),
+        "daily": scans["daily"] if "daily" in scans else cbct and Anatomy.of_image(cbct, matrix),
         "model": options.model and pn.read_model(options.model),
         "phases": phases,
         "target": options.target,
         "ct": ct,
         "cbct": cbct,
-        "markers": _markers(options.markers, notes),
-        "daily_markers": _markers(options.daily_markers, notes),
-        "registration": pn.io.read_transform(options.registration) if options.registration else registration,
+        "markers": _markers(options.markers, matrix, notes),
+        "daily_markers": _markers(options.daily_markers, matrix, notes),
+        "registration": _registration(options, matrix),
         "truth": scans["truth"][planning[options.target].name].surface if options.truth else None,
     }
     return inputs, sorted(notes)
@@ -82,9 +87,35 @@ def _image(given: Path | None, contours: Path, option: str) -> Image:
         raise InputError(f"{option}: {error}") from error
 
 
-def _markers(path: Path | None, notes: list[str]) -> dict[str, np.ndarray] | None:
+def _corrected(image: Image, matrix: np.ndarray) -> Image:
+    frame = corrected_frame(image.frame_of_reference, matrix)
+    return replace(image, affine=matrix @ image.affine, frame_of_reference=frame)
+
+
+def _registration(options: argparse.Namespace, correction: np.ndarray) -> np.ndarray | None:
+    """From the daily image to the plan, in the corrected RAS coordinates."""
+    if options.registration is None:
+        return np.eye(4) if options.same_frame else None
+    matrix, system = read_stated_transform(options.registration)
+    given, other = options.registration_system, LPS_TO_RAS @ matrix @ LPS_TO_RAS
+    if system and given:
+        raise InputError(
+            f"{options.registration} states its coordinate system. Leave out --registration-system."
+        )
+    if not (system or given or np.allclose(matrix, other, atol=1e-3)):
+        raise InputError(
+            f"{options.registration} does not say whether its numbers are RAS, as in Slicer, or LPS, as "
+            "in DICOM "
+            "and ITK. Say which with --registration-system, or with a line # RAS or # LPS in the file."
+        )
+    matrix = other if given == "lps" else matrix
+    matrix = np.linalg.inv(matrix) if options.registration_direction == "plan-to-daily" else matrix
+    return correction @ matrix @ np.linalg.inv(correction)
+
+
+def _markers(path: Path | None, matrix: np.ndarray, notes: list[str]) -> dict[str, np.ndarray] | None:
     if path is None:
         return None
     markups = pn.io.read_markups(path).only_selected()
     notes += [f"Markers: {note}" for note in markups.notes]
-    return named_points(zip(markups.labels, markups.points, strict=True))
+    return named_points(zip(markups.labels, transform_points(matrix, markups.points), strict=True))

@@ -19,11 +19,12 @@ def resampled(image: Image, grid: Grid, outside: float) -> Image:
 
     Voxels much finer than the grid's are averaged first. What lies beyond the image is set to `outside`.
     """
-    ends = image.grid.to_index(grid.corners)
-    start = np.clip(np.floor(ends.min(axis=0)).astype(int) - 1, 0, np.array(image.values.shape) - 1)
-    needed = image.values[tuple(map(slice, start, np.maximum(ends.max(axis=0).astype(int) + 3, start + 1)))]
-    factors = np.rint(grid.spacing.min() / image.grid.spacing - 0.1).astype(int).clip(1, needed.shape)
-    image = binned(Image(needed, image.affine @ pose(translation=start)), factors)
+    size, ends = np.array(image.values.shape), image.grid.to_index(grid.corners)
+    factors = np.rint(grid.spacing.min() / image.grid.spacing - 0.1).astype(int).clip(1, size)
+    start = np.clip(ends.min(axis=0) - 2 * factors, 0, size - factors).astype(int)
+    stop = np.clip(ends.max(axis=0) + 3 * factors, start + factors, size).astype(int)
+    needed = Image(image.values[tuple(map(slice, start, stop))], image.affine @ pose(translation=start))
+    image = binned(needed, factors)
     source = vtkImageData()
     source.SetDimensions(*image.values.shape)
     flat = image.values.ravel(order="F")

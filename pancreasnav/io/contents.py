@@ -20,20 +20,17 @@ class Contents:
     frame_of_reference: str | None = None
     image_id: str | None = None
     simulated: bool = False
-    round_field: Cut | None = None
+    limits: tuple[Cut, ...] = ()
     patient_id: str | None = None
     markers: dict[str, np.ndarray] = field(default_factory=dict)
 
     def assembled(self, corrections: Corrections, every_name_required: bool = True) -> Anatomy:
-        frame = self.frame_of_reference
-        if frame and (corrections.flip or corrections.scale != 1):
-            frame += "-corrected"  # its positions are no longer the scan's
         return assemble(
             self.segments,
             corrections,
             grid=self.grid,
-            round_field=self.round_field,
-            frame_of_reference=frame,
+            limits=self.limits,
+            frame_of_reference=self.frame_of_reference,
             image_id=self.image_id,
             patient_id=self.patient_id,
             markers=self.markers,

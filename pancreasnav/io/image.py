@@ -81,11 +81,12 @@ def read_grid(paths: Sequence[Path]) -> Grid:
     return read_scan(paths).grid
 
 
-def write_image(image: Image, path: PathLike) -> None:
+def write_image(image: Image, path: PathLike, *, overwrite: bool = False) -> None:
+    """Write NIfTI, NRRD or MetaImage. `overwrite` is as for `write_anatomy`."""
     suffix = suffix_of(Path(path))
     if suffix not in _WRITTEN:
         raise InputError(f"Cannot write an image as {Path(path).name}. End it in {', '.join(_WRITTEN)}.")
-    with replacing_file(path) as staged:
+    with replacing_file(path, overwrite=overwrite) as staged:
         if suffix in nifti.SUFFIXES:
             nifti.write_nifti(image, staged)
         else:

@@ -23,10 +23,11 @@ def write_prediction(
 
     NIfTI cannot overlap labels, so there `path` holds the target alone, and the envelope and the ITV go
     into files beside it. The other formats also hold the organs at risk that the images carried over.
-    `daily` is the day's image or contours. `reference` and `overwrite` are as for `write_anatomy`.
+    `daily` is the day's image or contours, and any flip or scale of their reading is undone. `reference` and
+    `overwrite` are as for `write_anatomy`.
     """
     path, suffix = Path(path), suffix_of(Path(path))
-    daily = Anatomy.of_image(daily) if isinstance(daily, Image) else daily
+    daily = prediction.daily_organs.scan if isinstance(daily, Image) else daily
     volumes = daily.with_structures(Structure(name, shape) for name, shape in prediction.shapes().items())
     volumes.simulated = daily.simulated or prediction.simulated_model
     files = {path.name: volumes.with_structures([*volumes.values(), *prediction.carried_organs_at_risk()])}
@@ -37,7 +38,9 @@ def write_prediction(
         }
     with replacing_in(path.parent, reference_paths(reference), names=files, overwrite=overwrite) as staging:
         notes = [
-            note for name, part in files.items() for note in write_anatomy(part, staging / name, reference)
+            note
+            for name, part in files.items()
+            for note in write_anatomy(part.uncorrected(), staging / name, reference)
         ]
     notes += remove_stale_itv(prediction, path, reference_paths(reference))
     return [path.with_name(name) for name in files], list(dict.fromkeys(notes))

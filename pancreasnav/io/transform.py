@@ -64,7 +64,15 @@ def check_writable(path: PathLike) -> None:
 
 
 def read_transform(path: PathLike) -> np.ndarray:
-    """The RAS matrix to parent of an ITK file, or the 4×4 matrix that a text file spells out row by row."""
+    """The RAS matrix to parent of an ITK file, or the 4×4 matrix that a text file spells out row by row.
+
+    The numbers of such a text are taken as RAS, unless a comment in it says ``# LPS``.
+    """
+    return read_stated_transform(path)[0]
+
+
+def read_stated_transform(path: PathLike) -> tuple[np.ndarray, bool]:
+    """The same matrix (4, 4), and whether the file stated its coordinate system."""
     path = Path(path)
     if is_dicom(existing(path)):
         raise InputError(
@@ -84,8 +92,10 @@ def read_transform(path: PathLike) -> np.ndarray:
                 raise InputError(
                     f"{path} lists {len(kinds)} separate transforms. Save the one that is meant."
                 )
-            return np.linalg.inv(_checked(LPS_TO_RAS @ _itk_matrix(path, text) @ LPS_TO_RAS, path))
-        return parse_matrix(re.sub(r"#.*", "", text), path)
+            return np.linalg.inv(_checked(LPS_TO_RAS @ _itk_matrix(path, text) @ LPS_TO_RAS, path)), True
+        matrix = parse_matrix(re.sub(r"#.*", "", text), path)
+    systems = set(re.findall(r"\b(?:RAS|LPS)\b", " ".join(re.findall(r"#.*", text)).upper()))
+    return (LPS_TO_RAS @ matrix @ LPS_TO_RAS if systems == {"LPS"} else matrix), len(systems) == 1
 
 
 def parse_matrix(text: str, source: object) -> np.ndarray:

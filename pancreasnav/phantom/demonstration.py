@@ -2,10 +2,13 @@
 
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 
 from pancreasnav import eus, motion
 from pancreasnav.anatomy import Anatomy, Cohort, Patient
+from pancreasnav.geometry import Image
 from pancreasnav.parallel import Progress, no_progress, run_tasks
+from pancreasnav.phantom import images
 from pancreasnav.phantom.breathing import Breathing
 from pancreasnav.phantom.cohorts import CONTOURED_ON_4DCT, cohort
 from pancreasnav.phantom.patients import patient
@@ -20,21 +23,23 @@ _LATE_IN_EXHALATION = 0.4
 
 @dataclass(frozen=True, eq=False)
 class Demonstration:
-    """`predictions` holds the same day's GTV from less and from more knowledge, best informed last."""
+    """`predictions` holds the same day's GTV from different evidence, that from the two images first."""
 
     planning: Anatomy
     phases: Patient
     cohort: Cohort
     model: "motion.Model"
     day: TreatmentDay
+    ct: Image
+    cbct: Image
     predictions: "dict[str, motion.Prediction]"
     plan: "eus.Plan"
     clicks: "eus.Frame"
     fit: "eus.Fit"
 
     @property
-    def best_informed(self) -> "motion.Prediction":
-        return list(self.predictions.values())[-1]
+    def from_images(self) -> "motion.Prediction":
+        return next(iter(self.predictions.values()))
 
 
 def demonstrate(
@@ -51,16 +56,13 @@ def demonstrate(
         simulated, motion.BuildSettings(preset="quick"), executor=executor, progress=progress
     )
     day = treatment_day(breathing, seed, fraction=_LATE_IN_EXHALATION)
-    knowledge = {
-        "The neighbours alone": (None, None),
-        "With the cohort's model": (model, None),
-        "With the model and the patient's own 4D-CT": (model, own_scans),
-    }
+    ct, cbct = images.ct(planning), images.cbct(day.truth, day.contours.grid)
+    predict = partial(motion.predict, planning, truth=day.truth["gtv"].surface, progress=progress)
     predictions = {
-        label: motion.predict(
-            planning, day.contours, *known, truth=day.truth["gtv"].surface, progress=progress
-        )
-        for label, known in knowledge.items()
+        "The planning CT and the CBCT, with no daily contour": predict(cbct, ct=ct),
+        "Daily contours of the neighbours alone": predict(day.contours),
+        "Those contours and the cohort's model": predict(day.contours, model),
+        "Those, the model and the patient's own 4D-CT": predict(day.contours, model, own_scans),
     }
 
     plan = eus.plan(planning, seed=seed, settings="quick", executor=executor, progress=progress)
@@ -69,7 +71,7 @@ def demonstrate(
     clicks = eus.Frame(best.landmarks.points + slips, best.landmarks.structures)
     fit = eus.register(planning, [clicks], seed=seed, reference=best.pose)
     phases = Patient.from_anatomies("phantom", own_scans)
-    return Demonstration(planning, phases, simulated, model, day, predictions, plan, clicks, fit)
+    return Demonstration(planning, phases, simulated, model, day, ct, cbct, predictions, plan, clicks, fit)
 
 
 def _in_memory(lazy: Patient) -> Patient:

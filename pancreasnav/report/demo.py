@@ -5,7 +5,6 @@ from matplotlib.figure import Figure
 
 from pancreasnav.anatomy import Anatomy
 from pancreasnav.anatomy.vocabulary import colour_of
-from pancreasnav.geometry import Image
 from pancreasnav.geometry.meshing import decimate, surface_to_mask
 from pancreasnav.phantom.demonstration import CLICK_ERROR_MM, Demonstration
 from pancreasnav.report.model import add_model
@@ -17,7 +16,7 @@ from pancreasnav.report.surfaces import draw_surfaces
 _SOFT_TISSUE_HU = (-160, 240)
 
 
-def demo_page(demo: Demonstration, ct: Image, cbct: Image) -> Page:
+def demo_page(demo: Demonstration) -> Page:
     page = Page("PancreasNav on a phantom")
     page.caution(
         "The anatomy, the motion and the images here are all simulated, and quick settings are used."
@@ -26,8 +25,8 @@ def demo_page(demo: Demonstration, ct: Image, cbct: Image) -> Page:
 
     page.part("Radiotherapy: where is the tumour today?")
     page.figure(
-        _scans_figure(demo, ct, cbct),
-        "The tumour shows on the planning CT. On the day's CBCT it is predicted from its neighbours.",
+        _scans_figure(demo),
+        "The tumour shows on the planning CT. On the day's CBCT it is found from the tissue round it.",
     )
     moved_mm = np.linalg.norm(demo.day.truth["gtv"].centroid - demo.planning["gtv"].centroid)
     page.paragraph(f"The true tumour lies {moved_mm:.1f} mm from its planning position.")
@@ -38,7 +37,7 @@ def demo_page(demo: Demonstration, ct: Image, cbct: Image) -> Page:
             for label, gtv in demo.predictions.items()
         ],
     )
-    add_prediction(page, demo.best_informed, demo.planning, ct, cbct)
+    add_prediction(page, demo.from_images, demo.planning, demo.ct, demo.cbct)
 
     page.part("Endoscopic ultrasound: where to look, and where is the probe?")
     assert demo.fit.true_error is not None
@@ -64,12 +63,12 @@ def _phantom_figure(anatomy: Anatomy) -> Figure:
     return figure
 
 
-def _scans_figure(demo: Demonstration, ct: Image, cbct: Image) -> Figure:
-    gtv = demo.best_informed
+def _scans_figure(demo: Demonstration) -> Figure:
+    gtv = demo.from_images
     planned = {"planned": (demo.planning["gtv"].surface, "#56b4e9")}
     today = {"predicted": (gtv.surface, "#e6308a"), "true": (demo.day.truth["gtv"].surface, "#f0e442")}
     figure = new_figure(9.5, 3.9)
-    scans = {"Planning CT": (ct, planned), "Treatment-day CBCT": (cbct, today)}
+    scans = {"Planning CT": (demo.ct, planned), "Treatment-day CBCT": (demo.cbct, today)}
     for axes, (title, (image, shapes)) in zip(figure.subplots(1, 2), scans.items(), strict=True):
         level = round(image.grid.to_index(next(iter(shapes.values()))[0].centroid)[2])
         axes.imshow(image.values[::-1, ::-1, level].T, "gray", clim=_SOFT_TISSUE_HU)

@@ -171,7 +171,7 @@ class BuildPanel(Tab):
     def _save(self) -> str | None:
         if not (path := ask_where_to_save(_("Save the breathing model"), "model.smdm", model_files())):
             return None
-        self.logic.save_model(self.parameters.model, path)
+        self.logic.save_model(self.parameters.model, path, overwrite=True)
         return saved(path)
 
     def _show_fit(self) -> Job | str | None:

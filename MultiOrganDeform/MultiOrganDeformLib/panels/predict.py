@@ -170,10 +170,10 @@ class PredictPanel(Tab):
         if not known and not dicom:
             return None
         path = ask_where_to_save(_("Export the prediction"), "prediction.dcm", _("DICOM RTSTRUCT (*.dcm)"))
-        return self.logic.start_export(path, dicom) if path else None
+        return self.logic.start_export(path, dicom, overwrite=True) if path else None
 
     def _report(self) -> Job | None:
         self._report_path = path = ask_where_to_save(
             _("Save the report"), "prediction.html", _("Web page (*.html)")
         )
-        return self.logic.start_report(path) if path else None
+        return self.logic.start_report(path, overwrite=True) if path else None

@@ -19,6 +19,10 @@ def show_figures(ui: Any, data: dict[str, Any], with_planned: bool) -> None:
     ui.boneShift.visible = ui.boneShiftLabel.visible = bool(ui.boneShift.text)
     ui.shift.visible = ui.shiftLabel.visible = not data.get("shift_is_from_bone")
     ui.error.text = _("{mm:.1f} mm or less, 9 times in 10").format(mm=summary["p90_mm"])
+    if (agreement := summary["agreement"] or {}).get("contradicts"):
+        ui.error.text = _("Contradicted: the drawn {target} lies {mm:.0f} mm away").format(
+            target=data["label"], mm=agreement["centre_mm"]
+        )
     ui.legend.text = _legend(data["label"], len(summary["volumes_ml"]) > 2, with_planned)
     gaps = [
         (

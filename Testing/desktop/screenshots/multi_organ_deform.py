@@ -16,8 +16,8 @@ def main():
     press(predict.predict)
     shoot("deform-predict")
 
-    duodenum = anatomy_of(predict.parameters.daily)["duodenum"]
-    module.show_panel(type(contour)).ui.daily.setCurrentNode(None)
+    duodenum = anatomy_of(slicer.util.getNode("CBCT contours"))["duodenum"]
+    module.show_panel(type(contour))
     press(contour.begin)
     draw_round(duodenum)
     assert "duodenum" in anatomy_of(contour.parameters.daily)

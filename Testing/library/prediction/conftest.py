@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import pancreasnav as pn
+from Testing.library.prediction.scans import cbct_of, daily_anatomy
 
 ORGANS = ("stomach", "duodenum", "kidney_left", "kidney_right")
 
@@ -68,3 +69,18 @@ def model(planning, lagging_breath):
         }
         patients.append(pn.motion.PatientMotion(number, np.arange(3) / 3, vertices))
     return pn.motion.Model(templates, tuple(patients), simulated=True)
+
+
+@pytest.fixture(scope="session")
+def ct(phantom):
+    return pn.phantom.ct(phantom)
+
+
+@pytest.fixture(scope="session")
+def today(phantom):
+    return daily_anatomy(phantom)
+
+
+@pytest.fixture(scope="session")
+def cbct(phantom, today):
+    return cbct_of(today, phantom["gtv"].centroid)

@@ -48,9 +48,9 @@ def read_rtstruct(dataset: Dataset, path: Path) -> Contents:
     areas = [roi for roi in rois if roi.polygons or not roi.others]
     segments, grid = fill_rois(areas, grid, path, notes, "No images could be used" if faults else _ABSENT)
     simulated = dataset.get("StructureSetDescription") == SIMULATED
-    round_field = series.round_field(segments, notes) if series else None
+    limits = series.limits(segments, notes) if series else ()
     return Contents(
-        segments, grid, notes, anonymous(frame), anonymous(uid), simulated, round_field, markers=markers
+        segments, grid, notes, anonymous(frame), anonymous(uid), simulated, limits, markers=markers
     )
 
 

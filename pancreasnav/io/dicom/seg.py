@@ -61,8 +61,8 @@ def read_seg(dataset: Dataset, path: Path) -> Contents:
         segments += undescribed
     frame_uid = dataset.get("FrameOfReferenceUID")
     series = find_series(uid := series_uid(dataset, frame_uid), path, notes)
-    round_field = series.round_field(segments, notes) if series else None
-    return Contents(segments, grid, notes, anonymous(frame_uid), anonymous(uid), round_field=round_field)
+    limits = series.limits(segments, notes) if series else ()
+    return Contents(segments, grid, notes, anonymous(frame_uid), anonymous(uid), limits=limits)
 
 
 def _undescribed(dataset: Dataset, joined: dict[int, Runs], label_map: bool) -> list[Segment]:

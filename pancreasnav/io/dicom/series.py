@@ -12,9 +12,10 @@ import numpy as np
 from pydicom import Dataset
 
 from pancreasnav.anatomy import Segment
-from pancreasnav.anatomy.cuts import Cut, round_field_of
+from pancreasnav.anatomy.cuts import Cut
+from pancreasnav.anatomy.field_of_view import limits_of_slices
 from pancreasnav.errors import InputError
-from pancreasnav.geometry import Image, Mask
+from pancreasnav.geometry import Image
 from pancreasnav.io.dicom.dataset import parsing, patient_of, read_dataset, read_start
 from pancreasnav.io.dicom.planes import frame_groups, frame_plane, group_item, stack_grid
 from pancreasnav.io.files import entries_of, existing, is_dicom, reading, utf8_name
@@ -73,24 +74,17 @@ class Series:
             frame, uid = (self.header.get(key) for key in ("FrameOfReferenceUID", "SeriesInstanceUID"))
             return Image(values, self.grid.affine, anonymous(frame), anonymous(uid), patient_of(self.header))
 
-    def round_field(self, segments: Sequence[Segment], notes: list[str]) -> Cut | None:
-        """The widest that three slices through these structures show, since a cone narrows at its ends."""
-        masks = [each.shape for each in segments if isinstance(each.shape, Mask) and each.shape.voxels.size]
-        if not masks:
-            return None
-        heights = self.grid.to_index(np.array([mask.grid.centre for mask in masks]))[:, 2]
-        chosen = {
-            min(self.slices, key=lambda index: abs(index - at)) for at in np.percentile(heights, (10, 50, 90))
-        }
+    def limits(self, segments: Sequence[Segment], notes: list[str]) -> tuple[Cut, ...]:
+        """The round field and the blank slices that end what the images show of these structures."""
+        shapes = [each.shape for each in segments]
         try:
-            pictures = [
-                Image(pixels[..., None], self.slices[index].plane) for index, pixels in self._pixels(chosen)
-            ]
+            return limits_of_slices(
+                self.grid, sorted(self.slices), lambda at: next(self._pixels([at]))[1], shapes
+            )
         except InputError as error:
             cause = _without_folder(error, next(iter(self.slices.values())).path.parent)
             notes.append(f"The images' pixels could not be read, so no round field was sought. {cause}")
-            return None
-        return max(filter(None, map(round_field_of, pictures)), key=lambda cut: cut.radius or 0, default=None)
+            return ()
 
     def _pixels(self, indices: Iterable[int]) -> Iterator[tuple[int, np.ndarray]]:
         import SimpleITK as sitk

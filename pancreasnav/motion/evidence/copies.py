@@ -83,11 +83,16 @@ def find_copies(
 
 def is_exact_copy(pair: Pair, match: np.ndarray) -> bool:
     """Whether the drawn outline is the planned one, or a part of it, point for point."""
+    return shared_outline(pair, match) >= _SAME_POINTS
+
+
+def shared_outline(pair: Pair, match: np.ndarray) -> float:
+    """The share of the drawn outline that lies on the planned one point for point, under the pose `match`."""
     drawn = transform_points(match, thinned(pair.outline, 300))
     from_voxels = isinstance(pair.drawn[0].source, Mask)
     planned = np.vstack([part.outline if from_voxels else part.surface.vertices for part in pair.planned])
     gaps = quick_tree(planned).query(drawn, distance_upper_bound=0.02)[0]
-    return bool(np.isfinite(gaps).sum() >= _SAME_POINTS * len(drawn))
+    return float(np.isfinite(gaps).mean()) if len(drawn) else 1.0
 
 
 def is_rigid_copy(pair: Pair, wall: Wall, match: np.ndarray) -> bool:

@@ -4,12 +4,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pancreasnav.anatomy import Anatomy
+from pancreasnav.anatomy import Anatomy, Structure
+from pancreasnav.anatomy.field_of_view import limits_of_image
 from pancreasnav.anatomy.vocabulary import MERGED_INTO, label_of
 from pancreasnav.errors import InputError
-from pancreasnav.geometry.rigid import fit_rigid, is_rigid, transform_points
+from pancreasnav.geometry import Image
+from pancreasnav.geometry.rigid import fit_rigid, transform_points
 from pancreasnav.imaging import Registration
 from pancreasnav.motion.evidence.alignment import Alignment
+from pancreasnav.motion.evidence.clinic_registration import FURTHEST_SHIFT_MM, as_rigid
 from pancreasnav.motion.evidence.copies import find_copies
 from pancreasnav.motion.evidence.departures import find_departures
 from pancreasnav.motion.evidence.pairing import Pair, choose_evidence
@@ -17,7 +20,6 @@ from pancreasnav.motion.evidence.planned import Planned
 from pancreasnav.motion.evidence.screening import Screened, in_words, screen
 from pancreasnav.motion.evidence.walls import Wall
 
-_FURTHEST_SHIFT_MM = 80.0
 _DEEP_BREATH_MM = np.array([10.0, 15.0, 30.0])  # along R, A and S
 
 
@@ -69,6 +71,10 @@ class Day:
         names = ", ".join(self.pairs)
         return f"The daily contours ({names}) leave the {label}'s place open by {p90_mm:.0f} mm. {remedy}"
 
+    def is_anchored(self, setup_mm: float | None) -> bool:
+        """Whether the clinic's registration takes part in the fit, as a match on bone with this error."""
+        return setup_mm is not None and self.images is None
+
     def strays_from_bone(self, centre: np.ndarray, setup_mm: float | None) -> bool:
         """Whether the organs lie further from a match on bone than its error and a deep breath explain."""
         if setup_mm is None or self.registration is None or self.images is not None:
@@ -89,7 +95,7 @@ def read_day(
     planned: Planned, daily: Anatomy, wanted: tuple[str, ...] | None, registration: np.ndarray | None
 ) -> Day:
     """The evidence of daily contours alone."""
-    planning, registration = planned.anatomy, _rigid(registration)
+    planning, registration = planned.anatomy, as_rigid(registration)
     carried = [name for name, structure in daily.items() if structure.carried]
     chosen, unused = choose_evidence(planning, daily.without(*carried), planned.target, wanted)
     unused |= dict.fromkeys(carried, "was carried from the plan, so it serves only beside the images")
@@ -113,17 +119,25 @@ def read_day(
         day = day.without(copies.rejected)
         day = replace(day, faults=faults | day.screened.set_aside)
     shared = planning.frame_of_reference and planning.frame_of_reference == daily.frame_of_reference
-    if registration is not None:
-        _check_registration(day, registration, planned.target.centroid)
-    elif shared:
+    if registration is None and shared:
         day = replace(day, registration=np.eye(4))
-        if (apart := _apart(day, np.eye(4), planned.target.centroid)) > _FURTHEST_SHIFT_MM:
+        if (apart := np.linalg.norm(_way_apart(day, np.eye(4), planned.target.centroid))) > FURTHEST_SHIFT_MM:
             caution = (
                 f"The images share a frame of reference, but the anatomy lies {apart:.0f} mm apart in it. "
                 "The shift includes that; give the clinic's registration to leave it out."
             )
             day = replace(day, cautions=(caution,))
     return day
+
+
+def within_image(daily: Anatomy, image: Image) -> Anatomy:
+    """Daily contours that know where their image ends, so that nothing beyond that passes for a wall."""
+    if any(structure.limits for structure in daily.values()):
+        return daily
+    limits = limits_of_image(image, [structure.source for structure in daily.values()])
+    return daily.with_structures(
+        Structure(name, each.source, each.file_names, each.field, limits) for name, each in daily.items()
+    )
 
 
 def read_images(
@@ -151,42 +165,12 @@ def read_images(
         faults,
         [],
         False,
-        _rigid(registration),
+        as_rigid(registration),
         (),
         images,
         replaced,
     )
-    if day.registration is None:
-        return replace(day, registration=day.bone_match)
-    _check_registration(day, day.registration, planned.target.centroid)
-    return day
-
-
-def _rigid(registration: np.ndarray | None) -> np.ndarray | None:
-    if registration is not None and not is_rigid(registration := np.asarray(registration, dtype=float)):
-        raise InputError(
-            "The registration must be a rigid 4×4 matrix that takes the daily image to the plan."
-        )
-    return registration
-
-
-def _check_registration(day: Day, registration: np.ndarray, centre: np.ndarray) -> None:
-    apart, reversed_apart = (
-        _apart(day, registration, centre),
-        _apart(day, np.linalg.inv(registration), centre),
-    )
-    backwards = apart > 30 and reversed_apart < apart / 3
-    if backwards or apart > _FURTHEST_SHIFT_MM:
-        remedy = (
-            "Its inverse fits, so invert it." if backwards else "Check that it belongs to these two images."
-        )
-        raise InputError(
-            f"The registration leaves the daily anatomy {apart:.0f} mm from the planned. {remedy}"
-        )
-
-
-def _apart(day: Day, registration: np.ndarray, centre: np.ndarray) -> float:
-    return float(np.linalg.norm(_way_apart(day, registration, centre)))
+    return replace(day, registration=day.bone_match) if registration is None else day
 
 
 def _way_apart(day: Day, registration: np.ndarray, centre: np.ndarray) -> np.ndarray:

@@ -1,10 +1,17 @@
-"""Whether the inputs say that they are one patient's, and contours that they belong to their image."""
+"""Whether the inputs are one patient's, and contours that they belong to their image."""
 
 from collections.abc import Mapping
+
+import numpy as np
 
 from pancreasnav.anatomy import Anatomy
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Image
+from pancreasnav.motion.evidence.alignment import OwnFit
+from pancreasnav.motion.evidence.tissue import tissue_of
+
+_CHANGEABLE_MM = 2.0  # a tissue that wanders this much changes its shape as much as people differ
+_CLOSER_THAN_STRANGERS_MM = 2.3  # other people's stomachs and duodenums fit to 2.4 mm at best
 
 
 def check_one_patient(scans: Mapping[str, Anatomy | Image | None]) -> None:
@@ -19,10 +26,35 @@ def check_one_patient(scans: Mapping[str, Anatomy | Image | None]) -> None:
             )
 
 
+def check_same_anatomy(planning: Anatomy, daily: Anatomy, fits: Mapping[str, OwnFit]) -> None:
+    """Refuse contours of the gut alone that nothing ties to the plan, unless their shapes agree closely."""
+    keys = [(scan.patient_id, scan.frame_of_reference) for scan in (planning, daily)]
+    if any(ours and ours == theirs for ours, theirs in zip(*keys, strict=True)):
+        return
+    misfit = sum(fit.misfit_mm for fit in fits.values()) / len(fits)
+    if (
+        all(tissue_of(name).wander_mm >= _CHANGEABLE_MM for name in fits)
+        and misfit > _CLOSER_THAN_STRANGERS_MM
+    ):
+        raise InputError(
+            f"Nothing shows that the daily contours ({', '.join(fits)}) are this patient's: the files "
+            "name no "
+            f"patient, and the shapes differ by {misfit:.1f} mm, as other people's would. Add a kidney, the "
+            "liver or the spleen, or say that they are with --same-patient (same_patient=True)."
+        )
+
+
 def check_drawn_on(contours: Anatomy, image: Image | None, role: str) -> None:
     """Refuse contours that name another image or frame of reference than this image does."""
     if image is None:
         return
+    if contours.grid is not None and not np.array_equal(contours.correction, np.eye(4)):
+        on_file = contours.grid.transformed(np.linalg.inv(contours.correction))
+        if on_file.offset_of(image.grid) is not None:
+            raise InputError(
+                f"The {role} contours were flipped or scaled on reading, but their image was not. Correct "
+                "both."
+            )
     other_frame = differ(contours.frame_of_reference, image.frame_of_reference)
     if other_frame or differ(contours.image_id, image.image_id):
         raise InputError(

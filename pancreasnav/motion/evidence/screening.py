@@ -14,6 +14,8 @@ from pancreasnav.motion.evidence.tissue import tissue_of
 from pancreasnav.motion.evidence.walls import Wall, thinned
 
 _FURTHEST_MM = 45.0
+# These keep their shape, so however many bowel loops and ribs pass, they decide whose contours these are.
+_FIRM = {"liver", "spleen", "kidney_left", "kidney_right", "aorta"}
 _UNSEEN = "lies outside the planning scan"
 _LARGE_TURN_DEGREES = 30.0
 _USUAL_STRANGENESS, _STRANGER_SHARE = 0.35, 0.8
@@ -53,7 +55,8 @@ def screen(walls: Mapping[str, Wall], outlines: Outlines, image: str = "daily") 
     doubtful = np.mean([strangeness[name] for name in sound] or 0.0) > _STRANGER_SHARE / (2 if turned else 1)
     # Ducts and bowel loops are often drawn differently, so they speak less against the rest.
     against = sum(1.0 if kind_of(name) == "organ" else 0.5 for name in faults)
-    if against >= len(sound) or doubtful or (faults and turned):
+    firm_against = len(faults.keys() & _FIRM) > max(len(sound.keys() & _FIRM), 1)
+    if against >= len(sound) or firm_against or doubtful or (faults and turned):
         reasons = unseen | faults | {name: _unlike(fit) for name, fit in sound.items() if doubtful}
         raise InputError(
             f"The {image} contours cannot be this patient's: {in_words(reasons)}. Check that both "

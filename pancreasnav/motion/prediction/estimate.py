@@ -40,6 +40,12 @@ class Estimate:
         return (draws @ root).reshape(_DRAWS, -1, 3) + self.bias
 
     @property
+    def centre_covariance(self) -> np.ndarray:
+        """The second moments (3, 3) of the centre's error, in mm²."""
+        errors = self.errors.mean(axis=1)
+        return errors.T @ errors / len(errors)
+
+    @property
     def p90_mm(self) -> float:
         return float(np.quantile(np.linalg.norm(self.errors.mean(axis=1), axis=1), CONFIDENCE))
 

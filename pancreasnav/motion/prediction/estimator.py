@@ -45,9 +45,12 @@ def estimate_from_contours(
     breathing: Breathing,
     priors: Priors,
     setup_mm: float | None,
-    breath_share: float,
+    manner: str,
 ) -> Estimate:
-    """From the day's contours alone. With `setup_mm`, its registration is a match on bone with that error."""
+    """From the day's contours alone. With `setup_mm`, its registration is a match on bone with that error.
+
+    `manner` is how the scans were taken, one of `BREATHING`.
+    """
 
     def fit(day: Day, setup_mm: float | None, least_scale: float = 0.0) -> Estimate:
         skeleton = None if setup_mm is None or day.registration is None else (day.registration, setup_mm)
@@ -55,7 +58,7 @@ def estimate_from_contours(
             planned, day.walls, day.outlines, day.screened, breathing, priors, skeleton, least_scale
         )
 
-    return with_doubts(fit(day, setup_mm), planned, day, fit, setup_mm, breath_share)
+    return with_doubts(fit(day, setup_mm), planned, day, fit, setup_mm, manner)
 
 
 def fit_outlines(

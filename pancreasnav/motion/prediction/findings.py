@@ -18,14 +18,14 @@ from pancreasnav.motion.prediction.own_breathing import OwnBreathing
 from pancreasnav.motion.prediction.result import Agreement, Evidence, Shift
 
 _WIDE_MM = 10.0
-_CONTRADICTION, _DRAWING_MM = 1.3, 1.5  # in stated errors, and for the drawing's own
+_DRAWING_MM = 2.0  # the error of a drawn target's own centre
 
 
 def shift_of(planned: Planned, registration: np.ndarray | None, surface: Surface) -> Shift | None:
     if registration is None:
         return None
     way = transform_points(registration, surface.centroid) - planned.target.surface.centroid
-    return Shift(*(way * [-1, -1, 1]).tolist())
+    return Shift.of(way)
 
 
 def itv_of(planned: Planned, estimate: Estimate, own: OwnBreathing) -> Surface:
@@ -60,7 +60,7 @@ def cautions_of(
     setup_mm: float | None,
 ) -> tuple[str, ...]:
     name, cautions = planned.target.label, list(day.cautions)
-    if agreement is not None and agreement.centre_mm > _CONTRADICTION * estimate.p90_mm + _DRAWING_MM:
+    if agreement is not None and agreement.contradicts:
         cautions.append(
             f"The {name} that was drawn on the day lies {agreement.centre_mm:.0f} mm from this "
             "prediction, far "
@@ -97,7 +97,10 @@ def cautions_of(
     return tuple(cautions)
 
 
-def agreement_of(surface: Surface, envelope: Surface, truth: Surface) -> Agreement:
+def agreement_of(surface: Surface, envelope: Surface, truth: Surface, p90_mm: float) -> Agreement:
     distances, overlap = surface_distances(surface, truth), float(dice(surface, truth))
     centre_mm = centre_distance(surface, truth)
-    return Agreement(distances.md_mm, distances.hd_mm, overlap, centre_mm, holds(envelope, truth))
+    contradicts = bool(centre_mm > p90_mm + _DRAWING_MM)
+    return Agreement(
+        distances.md_mm, distances.hd_mm, overlap, centre_mm, holds(envelope, truth), contradicts
+    )

@@ -10,8 +10,9 @@ from pancreasnav.errors import InputError
 from pancreasnav.geometry import Image, Surface
 from pancreasnav.geometry.rigid import fit_rigid
 from pancreasnav.imaging import PlanningImage
-from pancreasnav.motion.evidence.day import Day, read_day, read_images
-from pancreasnav.motion.evidence.identity import check_drawn_on, check_one_patient
+from pancreasnav.motion.evidence.clinic_registration import check_registration
+from pancreasnav.motion.evidence.day import Day, read_day, read_images, within_image
+from pancreasnav.motion.evidence.identity import check_drawn_on, check_one_patient, check_same_anatomy
 from pancreasnav.motion.evidence.images import blocks_of
 from pancreasnav.motion.evidence.markers import Marker, Points, pair_markers
 from pancreasnav.motion.evidence.planned import Planned
@@ -31,6 +32,7 @@ from pancreasnav.motion.prediction.patterns import SampledPattern
 from pancreasnav.motion.prediction.priors import Priors
 from pancreasnav.motion.prediction.result import Prediction
 from pancreasnav.motion.prediction.settings import PredictionSettings
+from pancreasnav.motion.prediction.uncertainty import PLANNING_PHASE, with_readings
 from pancreasnav.parallel import Progress, no_progress, one_blas_thread
 
 _USELESS_MM = 25.0  # beyond this the fit may as well have matched the wrong part of an organ
@@ -144,9 +146,19 @@ class Predictor:
         planned, model, name = self._planned, self._model, self._planned.target.name
         day = self._read(daily, cbct, registration, settings, progress)
         own, cohort = self._breathing(settings, progress)
+        share = settings.priors.breath_share(settings.breathing)
+        breathing = Breathing.of(None if own is None else own.pattern, cohort, settings.priors, share)
         progress("Fitting the motion", 0, 1)
+        if registration is not None and day.is_anchored(settings.setup_mm):
+            # The fit will follow the registration, so that is checked by one that does not.
+            free = estimate_from_contours(planned, day, breathing, settings.priors, None, settings.breathing)
+            self._check_registration(day, free, settings)
         given = day.scan.markers if daily_markers is None else daily_markers
-        default, markers = self._estimate(day, given, own, cohort, settings)
+        default, markers = self._estimate(day, given, own, breathing, settings)
+        if day.images is None and not settings.same_patient:
+            check_same_anatomy(planned.anatomy, day.scan, day.screened.fits)
+        if registration is not None and not day.is_anchored(settings.setup_mm):
+            self._check_registration(day, default, settings)
         estimate = default
         if settings.method != "default":
             estimate = default.moved_to(other_positions(planned, day, model, settings))
@@ -156,10 +168,9 @@ class Predictor:
         if day.images is not None:
             deformation = day.images.deformation.bent_to(planned.nodes, estimate.positions).unfolded()
         organs = DailyOrgans(planned.anatomy, day.drawn, {name: surface}, deformation or estimate.field)
-        if truth is None and name in day.scan and not day.scan[name].carried:
+        if truth is None and name in day.scan and day.scan[name].is_drawn:
             truth = day.scan[name].surface
-        agreement = None if truth is None else agreement_of(surface, envelope, truth)
-        centre_errors = estimate.errors.mean(axis=1)
+        agreement = None if truth is None else agreement_of(surface, envelope, truth, estimate.p90_mm)
         sources = {
             "the images": day.images is not None,
             "the neighbours": bool(day.outlines),
@@ -176,7 +187,7 @@ class Predictor:
             surface=surface,
             p90_mm=estimate.p90_mm,
             error_budget=estimate.budget_mm,
-            covariance=centre_errors.T @ centre_errors / len(centre_errors),
+            covariance=estimate.centre_covariance,
             envelope=envelope,
             itv=swept,
             pose=fit_rigid(planned.nodes, estimate.positions),
@@ -211,7 +222,7 @@ class Predictor:
             if cbct is not None:
                 raise InputError("Two daily images were given. Give contours as the daily scan, or no cbct.")
             cbct = daily
-            daily = Anatomy.of_image(cbct)
+            daily = Anatomy.of_image(cbct, planned.anatomy.correction)
         scans = {
             "planning contours": planned.anatomy,
             "planning CT": ct,
@@ -236,12 +247,24 @@ class Predictor:
                 "The planning CT serves only beside the daily image. Give that too, with --cbct (cbct=)."
             )
         progress("Aligning the contours", 0, 1)
+        daily = daily if cbct is None else within_image(daily, cbct)
         day = read_day(planned, daily, settings.structures, registration)
         if settings.setup_mm is not None and day.registration is None:
             raise InputError(
                 "A set-up error describes a registration. Give the registration too, or neither."
             )
         return day
+
+    def _check_registration(self, day: Day, estimate: Estimate, settings: PredictionSettings) -> None:
+        assert day.registration is not None
+        priors, target = settings.priors, self._planned.target
+        usual = (
+            None if settings.trust_registration else priors.motion_from_bone(target.name, settings.breathing)
+        )
+        found = self._planned.moved(estimate.positions).centroid
+        check_registration(
+            day.registration, target.centroid, found, estimate.centre_covariance, day.bone_match, usual
+        )
 
     def _breathing(
         self, settings: PredictionSettings, progress: Progress
@@ -264,15 +287,15 @@ class Predictor:
         day: Day,
         daily_markers: Points,
         own: OwnBreathing | None,
-        cohort: SampledPattern | None,
+        breathing: Breathing,
         settings: PredictionSettings,
     ) -> tuple[Estimate, list[Marker]]:
         planned, priors, name = self._planned, settings.priors, self._planned.target.name
-        share = priors.breath_share(settings.breathing)
-        breathing = Breathing.of(None if own is None else own.pattern, cohort, priors, share)
         copies = [np.eye(4), *([] if day.registration is None else [day.registration])]
         if day.images is None:
-            estimate = estimate_from_contours(planned, day, breathing, priors, settings.setup_mm, share)
+            estimate = estimate_from_contours(
+                planned, day, breathing, priors, settings.setup_mm, settings.breathing
+            )
             markers = pair_markers(planned, self._markers, daily_markers, estimate.tissue_at, None, copies)
         else:
             markers = pair_markers(
@@ -281,6 +304,9 @@ class Predictor:
             shown = np.vstack([day.replaced, *(one.planned for one in markers if not one.fault)])
             blocks = blocks_of(day.images, planned, shown)
             estimate = estimate_from_images(planned, day, blocks, breathing, priors)
+        if own is not None and own.target_offset is not None:
+            offset = own.target_offset @ estimate.field.pose[:3, :3].T
+            estimate = with_readings(estimate, PLANNING_PHASE, (estimate.positions + offset)[None])
         if seen := [one for one in markers if not one.fault]:
             estimate, seen = with_markers(estimate, planned.nodes, seen)
             markers = [seen.pop(0) if not one.fault else one for one in markers]

@@ -118,6 +118,10 @@ class Priors:
         """The motion against bone under one of `BREATHING`, as a share of that in free breathing."""
         return {"free": 1.0, "gated": self.gated_share, "breath_hold": self.breath_hold_share}[breathing]
 
+    def motion_from_bone(self, name: str, breathing: str) -> np.ndarray:
+        """The standard deviations (3,) of a structure's daily position against bone, in millimetres."""
+        return self.breath_share(breathing) * self.tissue(name).mobility * np.array(self.from_bone_mm)
+
     def table(self) -> Table:
         """Every value with its unit, its meaning and its source."""
         rows = [

@@ -10,6 +10,7 @@ import numpy as np
 from pancreasnav.anatomy import Anatomy, Structure
 from pancreasnav.anatomy.vocabulary import label_of
 from pancreasnav.geometry import Surface
+from pancreasnav.geometry.rigid import degrees_turned, transform_points
 from pancreasnav.imaging import Deformation
 from pancreasnav.motion.evidence.markers import Marker
 from pancreasnav.motion.prediction.organs import DailyOrgans
@@ -27,6 +28,11 @@ class Shift:
     left: float
     posterior: float
     superior: float
+
+    @classmethod
+    def of(cls, way: np.ndarray) -> "Shift":
+        """From a vector (3,) along R, A and S."""
+        return cls(*(way * [-1, -1, 1]).tolist())
 
     @property
     def length_mm(self) -> float:
@@ -64,18 +70,24 @@ class Clearance:
 
 @dataclass(frozen=True)
 class Agreement:
-    """The prediction against a true contour, which played no part in it, as far as both reach."""
+    """The prediction against a true contour, which played no part in it, as far as both reach.
+
+    It `contradicts` the prediction if its centre lies clearly beyond the stated error.
+    """
 
     md_mm: float
     hd_mm: float
     dice: float
     centre_mm: float
     inside_envelope: bool
+    contradicts: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
     """A planning structure on a daily image. Positions are RAS millimetres in that image's frame.
+
+    If the scans were flipped or scaled on reading, `facts`, `tables` and `summary` undo that.
 
     Attributes
     ----------
@@ -161,9 +173,9 @@ class Prediction:
     def facts(self) -> dict[str, str]:
         name = label_of(self.target)
         facts = {
-            "Centre": f"{_place(self.centre)} mm (RAS, daily image)",
+            "Centre": f"{_place(self._on_file(self.centre))} mm (RAS, daily image)",
             **self._shifts(),
-            "90% error of the centre": f"{self.p90_mm:.1f} mm",
+            "90% error of the centre": f"{self.p90_mm:.1f} mm" + self._contradiction(),
             "Its parts, in quadrature": "; ".join(
                 f"{part[0].lower()}{part[1:]} {mm:.1f}" for part, mm in self._budget()
             ),
@@ -199,8 +211,8 @@ class Prediction:
             one.name: (
                 one.name,
                 f"set aside: {one.fault}" if one.fault else "used",
-                _place(one.planned),
-                _place(one.daily),
+                _place(self._on_file(one.planned)),
+                _place(self._on_file(one.daily)),
                 one.miss_mm,
             )
             for one in self.markers
@@ -252,19 +264,22 @@ class Prediction:
             "target": self.target,
             "method": self.method,
             "sources": self.sources,
-            "centre_ras_mm": self.centre,
+            "centre_ras_mm": self._on_file(self.centre),
             "shift_mm": self.shift and asdict(self.shift),
-            "registration": self.registration,
+            "registration": self._pose_on_file(self.registration),
             "shift_from_bone_mm": self.shift_from_bone and asdict(self.shift_from_bone),
-            "bone_match": self.bone_match,
+            "bone_match": self._pose_on_file(self.bone_match),
             "breathing": self.breathing,
             "p90_mm": self.p90_mm,
             "error_budget_mm": dict(self.error_budget),
-            "covariance_ras_mm2": self.covariance,
+            "covariance_ras_mm2": self._to_file[:3, :3] @ self.covariance @ self._to_file[:3, :3].T,
             "volumes_ml": {name: shape.volume / 1000 for name, shape in self.shapes().items()},
             "clearances": [asdict(gap) for gap in self.clearances],
             "used": [asdict(evidence) for evidence in self.used],
-            "markers": [asdict(marker) for marker in self.markers],
+            "markers": [
+                asdict(one) | {"planned": self._on_file(one.planned), "daily": self._on_file(one.daily)}
+                for one in self.markers
+            ],
             "set_aside": dict(self.set_aside),
             "simulated_model": self.simulated_model,
             "cautions": self.cautions,
@@ -277,9 +292,30 @@ class Prediction:
             shifts["Shift from planning"] = str(
                 self.shift or "not given: no registration or shared frame of reference"
             )
+        if self.registration is not None and not self.shift_is_from_bone:
+            way = Shift.of(transform_points(self.registration, self.centre) - self.centre)
+            turn = degrees_turned(self.registration)
+            moves = f"moves the daily image {way} at the target, and turns it {turn:.1f}°"
+            shifts["Registration used"] = moves if way.length_mm + turn > 0.05 else "none needed: one frame"
         if self.shift_from_bone is not None:
             shifts["Shift against the spine"] = str(self.shift_from_bone)
         return shifts
+
+    def _contradiction(self) -> str:
+        if self.agreement is None or not self.agreement.contradicts:
+            return ""
+        return f", but the drawn {label_of(self.target)} lies {self.agreement.centre_mm:.0f} mm away"
+
+    def _on_file(self, point: np.ndarray | None) -> np.ndarray | None:
+        """A position on the user's own image, with any flip or scale of the reading undone."""
+        return None if point is None else transform_points(self._to_file, point)
+
+    def _pose_on_file(self, pose: np.ndarray | None) -> np.ndarray | None:
+        return None if pose is None else self._to_file @ pose @ np.linalg.inv(self._to_file)
+
+    @property
+    def _to_file(self) -> np.ndarray:
+        return np.linalg.inv(self.daily_organs.scan.correction)
 
     def _budget(self) -> list[tuple[str, float]]:
         return [(part, mm) for part, mm in self.error_budget.items() if mm >= 0.05]

@@ -64,6 +64,9 @@ class PredictionSettings:
         The model's assumptions.
     same_patient
         Accepts inputs whose DICOM patient IDs differ, as after an anonymiser. Their anatomy must still match.
+    trust_registration
+        Says that the registration's direction and coordinate system were checked. Otherwise it is refused if
+        the anatomy fits another reading of it much better.
     """
 
     method: str = "default"
@@ -73,6 +76,7 @@ class PredictionSettings:
     breathing: str = "free"
     priors: Priors = field(default_factory=Priors)
     same_patient: bool = False
+    trust_registration: bool = False
 
     def __post_init__(self) -> None:
         if self.breathing not in BREATHING:

@@ -23,6 +23,7 @@ RIVALS = "Rival alignments"
 COPIES = "Contours that may be copies"
 FROM_BONE = "The tumour against bone"
 DOUBTFUL_MATCH = "A doubtful match on bone"
+PLANNING_PHASE = "The target's place in the 4D-CT"
 MARKERS = "The markers' own error"
 DISAGREEING_MARKER = "A marker that disagrees"
 
@@ -81,7 +82,7 @@ def with_doubts(
     day: Day,
     refit: Callable[..., Estimate],
     setup_mm: float | None,
-    breath_share: float,
+    manner: str,
 ) -> Estimate:
     """The estimate with room for each input that may not be what it seems.
 
@@ -91,7 +92,7 @@ def with_doubts(
     priors = estimate.field.priors
     if day.strays_from_bone(planned.target.centroid, setup_mm):
         # A wrong match would pass for a deep breath, which the target follows only in part.
-        unmatched = with_doubts(refit(day, None), planned, day, refit, None, breath_share)
+        unmatched = with_doubts(refit(day, None), planned, day, refit, None, manner)
         return with_readings(
             replace(estimate, parts=unmatched.parts), DOUBTFUL_MATCH, unmatched.positions[None]
         )
@@ -103,7 +104,7 @@ def with_doubts(
         calmer = min(typical, other, key=lambda one: one.p90_mm)
         estimate = with_readings(replace(estimate, parts=calmer.parts), COPIES, other.positions[None])
     if day.blind:
-        sizes = breath_share * priors.tissue(planned.target.name).mobility * np.array(priors.from_bone_mm)
+        sizes = priors.motion_from_bone(planned.target.name, manner)
         ways = estimate.field.pose[:3, :3] * sizes
         estimate = estimate.with_part(FROM_BONE, _as_shift(ways @ ways.T, len(planned.nodes)))
     return estimate

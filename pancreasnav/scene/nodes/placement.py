@@ -13,6 +13,7 @@ from pancreasnav.io.identifiers import anonymous, patient_key
 FRAME_ATTRIBUTE = "PancreasNav.FrameOfReference"
 IMAGE_ATTRIBUTE = "PancreasNav.Image"
 PATIENT_ATTRIBUTE = "PancreasNav.Patient"
+LIMITS_ATTRIBUTE = "PancreasNav.FieldOfView"
 MARKERS_ATTRIBUTE = "PancreasNav.Markers"
 NOTES_ATTRIBUTE = "PancreasNav.Notes"
 SIMULATED_ATTRIBUTE = "PancreasNav.Simulated"

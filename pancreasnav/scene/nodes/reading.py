@@ -11,6 +11,7 @@ import numpy as np
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from pancreasnav.anatomy import Anatomy, Corrections
+from pancreasnav.anatomy.cuts import Cut
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Grid, Image, Mask
 from pancreasnav.geometry.rigid import transform_points
@@ -18,6 +19,7 @@ from pancreasnav.io.contents import Contents
 from pancreasnav.io.markups import named_points
 from pancreasnav.scene.nodes.corrections import corrections_of
 from pancreasnav.scene.nodes.placement import (
+    LIMITS_ATTRIBUTE,
     MARKERS_ATTRIBUTE,
     NOTES_ATTRIBUTE,
     SIMULATED_ATTRIBUTE,
@@ -54,6 +56,12 @@ def contents_of(node: Any, placed_by: Any = None) -> Contents:
         frame_of_reference=world_frame(frame, matrix),
         image_id=image,
         simulated=node.GetAttribute(SIMULATED_ATTRIBUTE) == "1",
+        limits=tuple(
+            Cut(
+                np.array(cut["point"]), np.array(cut["direction"]), cut["voxel_mm"], cut["radius"]
+            ).transformed(matrix)
+            for cut in json.loads(node.GetAttribute(LIMITS_ATTRIBUTE) or "[]")
+        ),
         patient_id=patient_identity(node),
         markers={
             name: transform_points(matrix, np.array(point))

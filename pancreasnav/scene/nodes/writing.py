@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
 from numbers import Real
 from typing import Any
 
@@ -22,6 +23,7 @@ from pancreasnav.io.tables import to_json
 from pancreasnav.scene.jobs.tasks import contents_from
 from pancreasnav.scene.nodes.colours import SERIES_COLOURS, Colour
 from pancreasnav.scene.nodes.placement import (
+    LIMITS_ATTRIBUTE,
     MARKERS_ATTRIBUTE,
     NOTES_ATTRIBUTE,
     PATIENT_ATTRIBUTE,
@@ -73,6 +75,9 @@ def fill_segmentation(node: Any, contents: Contents) -> None:
     set_scan_identity(node, contents.frame_of_reference, contents.image_id)
     node.SetAttribute(PATIENT_ATTRIBUTE, contents.patient_id)
     node.SetAttribute(MARKERS_ATTRIBUTE, to_json(contents.markers) if contents.markers else None)
+    node.SetAttribute(
+        LIMITS_ATTRIBUTE, to_json(list(map(asdict, contents.limits))) if contents.limits else None
+    )
     node.SetAttribute(NOTES_ATTRIBUTE, "\n".join(contents.notes) or None)
     node.SetAttribute(SIMULATED_ATTRIBUTE, "1" if contents.simulated else None)
 
