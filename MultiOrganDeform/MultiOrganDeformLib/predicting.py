@@ -111,15 +111,16 @@ def _add_deformed_ct(parameters: Any, question: tasks.Question, prediction: Pred
     field = add_grid_transform(prediction.deformation, "Planning CT to CBCT")
     deformed = add_volume(Image(question.ct.values, question.ct.affine), "Deformed planning CT")
     deformed.SetAndObserveTransformNodeID(field.GetID())
-    parameters.cbct.CreateDefaultDisplayNodes()
-    for volume, image, centre in (
-        (deformed, question.ct, question.planning[question.target].centroid),
-        (parameters.cbct, question.cbct, prediction.centre),
-    ):
-        if (display := volume.GetDisplayNode()).GetAutoWindowLevel():
-            display.SetAutoWindowLevel(False)
-            display.SetWindowLevelMinMax(*soft_tissue_window(image, centre))
+    _window(deformed, question.ct, question.planning[question.target].centroid)
+    if PREDICTION["cbct"] is not parameters.cbct:  # after that, the window is the user's
+        _window(parameters.cbct, question.cbct, prediction.centre)
     return {"field": field, "deformed": deformed, "planning": parameters.planning, "cbct": parameters.cbct}
+
+
+def _window(volume: Any, image: Image, centre: np.ndarray) -> None:
+    volume.CreateDefaultDisplayNodes()
+    volume.GetDisplayNode().SetAutoWindowLevel(False)
+    volume.GetDisplayNode().SetWindowLevelMinMax(*soft_tissue_window(image, centre))
 
 
 def _style(node: Any, stale: bool) -> None:

@@ -9,7 +9,7 @@ from importlib import import_module
 
 import pancreasnav as pn
 
-TOPICS = ("reading", "registration", "planning", "matching", "prediction", "interfaces", "growth")
+TOPICS = ("reading", "registration", "planning", "matching", "cbct", "prediction", "interfaces", "growth")
 
 
 def main():

@@ -1,51 +1,55 @@
 """Deformable registration at one resolution: Gauss–Newton steps under a Gaussian process prior."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from pancreasnav.imaging.resampling import along_axes
 from pancreasnav.imaging.rigid import OVERRELAXATION
-from pancreasnav.imaging.similarity import Cells, Features, Linearisation
+from pancreasnav.imaging.similarity import Band, Cells, Features, Linearisation
 
+_REACHES = (1.0, 2.2, 5.0)
 _CONJUGATE_STEPS = 20
 
 
-class Component(NamedTuple):
-    """One term of the prior: a squared-exponential field with a length scale of `reach` cells.
+class Level(NamedTuple):
+    """One resolution: its band, its Gauss–Newton steps, and its prior.
 
-    `size_mm` (i, j, k) is its standard deviation at each cell. Where that falls, tissue can slide.
+    The prior is a sum of squared-exponential fields with standard deviations of `sizes_mm`, and length
+    scales of 1, 2.2 and 5 cells.
     """
 
-    size_mm: np.ndarray
-    reach: float
+    band: Band
+    steps: int
+    sizes_mm: tuple[float, ...]
+
+
+COARSE = Level(Band(3), 5, (2.0, 3.2, 5.2))
+MEDIUM = Level(Band(2), 5, (1.5, 2.5, 4.0))
+FINE = Level(Band(1, high_pass=2.0), 10, (0.6, 1.4, 2.5))
 
 
 def deform(
-    cells: Cells,
-    daily: Features,
-    to_daily: np.ndarray,
-    start: np.ndarray,
-    prior: Sequence[Component],
-    steps: int,
+    level: Level, cells: Cells, daily: Features, to_daily: np.ndarray, start: np.ndarray, freedom: np.ndarray
 ) -> tuple[np.ndarray, Linearisation]:
     """The most probable displacements (3, i, j, k) at the cells, and the likelihood round them.
 
-    `start` is the prior's mean. Each step solves (K⁻¹ + H) δ = g − K⁻¹ (u − start) by conjugate gradients,
-    with K as the preconditioner. K is separable, and K⁻¹ is carried along without ever being formed.
+    `start` is the prior's mean, and `freedom` (i, j, k) scales it at each cell: where that falls, tissue can
+    slide. Each step solves (K⁻¹ + H) δ = g − K⁻¹ (u − start) by conjugate gradients, with K as the
+    preconditioner. K is separable, and K⁻¹ is carried along without ever being formed.
     """
-    factors = [[_kernel(size, part.reach) for size in cells.grid.shape] for part in prior]
-    sizes = [part.size_mm.astype(np.float32) for part in prior]
+    factors = [[_kernel(size, reach) for size in cells.grid.shape] for reach in _REACHES]
+    weights = freedom.astype(np.float32)
 
     def covariance_times(forces: np.ndarray) -> np.ndarray:
-        return np.sum(
-            [size * along_axes(size * forces, own) for size, own in zip(sizes, factors, strict=True)], 0
-        )
+        weighted, total = weights * forces, np.zeros_like(forces)
+        for size, own in zip(level.sizes_mm, factors, strict=False):
+            total += size**2 * along_axes(weighted, own)
+        return weights * total
 
     displacements, restoring = start.astype(np.float32), np.zeros(start.shape, np.float32)
     curvature = np.zeros((3, *start.shape), np.float32)
-    for _ in range(steps):
+    for _ in range(level.steps):
         fit = cells.linearised(daily, to_daily, displacements)
         curvature[:, :, cells.active] = fit.information.transpose(1, 2, 0) / OVERRELAXATION
         residual = -restoring

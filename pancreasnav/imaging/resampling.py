@@ -1,5 +1,6 @@
 """Interpolating, binning and smoothing grey values."""
 
+from collections.abc import Iterable
 from functools import lru_cache, reduce
 
 import numpy as np
@@ -63,6 +64,16 @@ def smoothed(values: np.ndarray, sigma: ArrayLike) -> np.ndarray:
 def local_mean(values: np.ndarray, weights: np.ndarray, sigma: ArrayLike) -> np.ndarray:
     """The weighted Gaussian mean round each voxel (normalised convolution); zero far from any weight."""
     return smoothed(values * weights, sigma) / (smoothed(weights, sigma) + np.float32(1e-4))
+
+
+def dilated(mask: np.ndarray, axes: Iterable[int] = (0, 1, 2)) -> np.ndarray:
+    """A mask with every voxel's neighbours along these axes added; far quicker than scipy's dilation."""
+    wider = mask.copy(order="K")
+    for axis in axes:
+        source, target = np.moveaxis(mask, axis, 0), np.moveaxis(wider, axis, 0)
+        target[1:] |= source[:-1]
+        target[:-1] |= source[1:]
+    return wider
 
 
 def along_axes(values: np.ndarray, matrices: list[np.ndarray]) -> np.ndarray:

@@ -5,7 +5,8 @@ fat against soft tissue, and what is denser than soft tissue. Each is weighted a
 contrast agent counts only where the daily image has it too.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,12 +14,11 @@ import numpy as np
 
 from pancreasnav.geometry import Grid, Image
 from pancreasnav.geometry.rigid import pose
-from pancreasnav.imaging.preprocessing import Body
-from pancreasnav.imaging.resampling import binned, interpolate, local_mean, smoothed
+from pancreasnav.imaging.preprocessing import GAS_HU, Body
+from pancreasnav.imaging.resampling import binned, dilated, interpolate, local_mean, smoothed
 
 CELL = 4  # voxels along each edge
-_SOFT_HU, _DENSE_HU, _GAS_HU = 30.0, 250.0, -350.0
-_METAL_HU, _METAL_HALO = 1100.0, 6.0  # metal streaks further than gas
+_SOFT_HU, _DENSE_HU = 30.0, 250.0
 _CONTRAST_HU, _NOISE_HU = 30.0, 5.0
 _INDEPENDENT_SHARE = 0.12  # of the voxels, since noise and streaks span several
 _OUTLIER_SD = 2.0
@@ -64,68 +64,82 @@ class Linearisation(NamedTuple):
     seen: np.ndarray
 
 
-def planning_features(body: Body, band: Band) -> Features:
-    """The CT's two channels, zero where they are not valid."""
-    values = body.image.values
-    clipped = [np.clip(values, band.floor_hu, _SOFT_HU), np.clip(values, _SOFT_HU, _DENSE_HU)]
-    channels, weights, grid = _high_pass(body, clipped, band)
-    return Features(channels * (weights > 0.5) / np.float32(_CONTRAST_HU), weights > 0.5, grid)
+def planning_features(body: Body, *bands: Band) -> list[Features]:
+    """The CT's two channels in each band, zero where they are not valid. The bands share one `floor_hu`."""
+    ranges = (bands[0].floor_hu, _SOFT_HU), (_SOFT_HU, _DENSE_HU)
+    return [
+        Features(channels * (weights > 0.5) / np.float32(_CONTRAST_HU), weights > 0.5, grid)
+        for channels, weights, grid in _high_pass(body, ranges, bands)
+    ]
 
 
-def daily_features(body: Body, band: Band) -> Features:
-    """The daily image at even contrast, not a number where it is not valid."""
-    limit = _SOFT_HU - band.floor_hu
-    channels, weights, grid = _high_pass(body, [np.clip(body.image.values, -limit, limit)], band)
-    contrast = np.sqrt(local_mean(channels**2, weights, band.contrast) + np.float32(_NOISE_HU**2))
-    return Features(np.where(weights > 0.5, channels / contrast, np.float32(np.nan)), weights > 0.5, grid)
+def daily_features(body: Body, *bands: Band) -> list[Features]:
+    """The daily image at even contrast, likewise, but not a number where it is not valid."""
+    limit, features = _SOFT_HU - bands[0].floor_hu, []
+    for band, (channels, weights, grid) in zip(
+        bands, _high_pass(body, [(-limit, limit)], bands), strict=True
+    ):
+        contrast = np.sqrt(local_mean(channels**2, weights, band.contrast) + np.float32(_NOISE_HU**2))
+        features.append(
+            Features(np.where(weights > 0.5, channels / contrast, np.float32(np.nan)), weights > 0.5, grid)
+        )
+    return features
 
 
-def _high_pass(body: Body, channels: list[np.ndarray], band: Band) -> tuple[np.ndarray, np.ndarray, Grid]:
-    values, affine = body.image.values, body.image.affine
-    # Gas moves from day to day, and metal is evidence of its own. Both streak the voxels round them.
-    gas = values < _GAS_HU if band.floor_hu > _GAS_HU else False
-    artefacts = np.float32(_METAL_HALO) * (values > _METAL_HU) + gas
-    valid = body.inside & (smoothed(artefacts, 1.0) < 0.12)
-    weights = binned(Image(valid, affine), band.binning)
-    means = np.array([binned(Image(each * valid, affine), band.binning).values for each in channels])
-    means /= np.maximum(weights.values, np.float32(1e-3))
-    return means - local_mean(means, weights.values, band.high_pass), weights.values, weights.grid
+def _high_pass(
+    body: Body, ranges: Sequence[tuple[float, float]], bands: Sequence[Band]
+) -> Iterator[tuple[np.ndarray, np.ndarray, Grid]]:
+    valid = (body.clear if bands[0].floor_hu > GAS_HU else body.inside).astype(np.float32)
+    images = [
+        Image(each, body.image.affine)
+        for each in (valid, *(body.image.values.clip(*ends) * valid for ends in ranges))
+    ]
+    for band in bands:
+        weights, *sums = (binned(image, band.binning) for image in images)
+        means = np.array([each.values for each in sums]) / np.maximum(weights.values, np.float32(1e-3))
+        yield means - local_mean(means, weights.values, band.high_pass), weights.values, weights.grid
 
 
 class Cells:
     """The planning features in cubes of `CELL` voxels. Only the `active` ones, which hold tissue, are kept.
 
-    `grid` has a voxel for each cell, and `points` (i, j, k, 3) are their centres. `region` chooses cells by
-    their centres.
+    `grid` has a voxel for each cell, and `points` (i, j, k, 3) are their centres.
     """
 
-    def __init__(
-        self, features: Features, band: Band, region: Callable[[np.ndarray], np.ndarray] | None = None
-    ) -> None:
+    def __init__(self, features: Features, band: Band) -> None:
         shape, step = np.array(features.grid.shape) // CELL, float(features.grid.spacing[0])
         to_voxels = pose(CELL * np.eye(3), [(CELL - 1) / 2] * 3)
         self.band, self.grid = band, Grid(tuple(shape.tolist()), features.grid.affine @ to_voxels)
         self.points = self.grid.centres()
-
-        def cut(values: np.ndarray) -> np.ndarray:
-            whole = values[tuple(map(slice, CELL * shape))]
-            return whole.reshape(shape[0], CELL, shape[1], CELL, shape[2], CELL).transpose(0, 2, 4, 1, 3, 5)
-
+        within = np.indices([CELL] * 3).reshape(3, -1)
+        voxels = np.add.outer(
+            *(
+                np.ravel_multi_index(each, features.grid.shape)
+                for each in (CELL * np.indices(shape).reshape(3, -1), within)
+            )
+        )
         # A gradient needs the voxels on either side.
-        valid = cut(smoothed(features.valid, 0.5) > 0.95)
-        self.active = (valid.sum(axis=(3, 4, 5)) > CELL**3 // 8) & (region(self.points) if region else True)
+        valid = (~dilated(np.pad(~features.valid, 1, constant_values=True))[1:-1, 1:-1, 1:-1]).take(voxels)
+        kept = valid.sum(axis=1) > CELL**3 // 8
+        self.active, self._valid, voxels = kept.reshape(shape), valid[kept], voxels[kept]
+        self._channels = np.stack([each.take(voxels) for each in features.channels], axis=1)
+        self._slopes = np.empty((len(voxels), 2, 3, CELL**3), np.float32)
+        for axis, stride in enumerate(np.cumprod((1, *features.grid.shape[:0:-1]))[::-1].tolist()):
+            for own, values in enumerate(features.channels):
+                rise = values.take(voxels + stride, mode="clip") - values.take(voxels - stride, mode="clip")
+                self._slopes[:, own, axis] = rise / (2 * step)
+        self._offsets = np.vstack([step * (within - (CELL - 1) / 2), np.ones(CELL**3)]).astype(np.float32)
 
-        def kept(values: np.ndarray) -> np.ndarray:
-            return cut(values)[self.active].reshape(-1, CELL**3)
-
-        self._valid = valid[self.active].reshape(-1, CELL**3)
-        self._channels = np.stack([kept(each) for each in features.channels], axis=1)
-        slopes = [
-            [kept(along) for along in np.gradient(each, np.float32(step))] for each in features.channels
-        ]
-        self._slopes = np.ascontiguousarray(np.array(slopes).transpose(2, 0, 1, 3))
-        offsets = step * (np.indices([CELL] * 3).reshape(3, -1) - (CELL - 1) / 2)
-        self._offsets = np.vstack([offsets, np.ones(CELL**3)]).astype(np.float32)
+    def only(self, chosen: np.ndarray) -> "Cells":
+        """Those that a mask (i, j, k) over the grid chooses."""
+        part, rows = copy(self), chosen[self.active]
+        part.active = self.active & chosen
+        part._valid, part._channels, part._slopes = (
+            self._valid[rows],
+            self._channels[rows],
+            self._slopes[rows],
+        )
+        return part
 
     def __len__(self) -> int:
         return len(self._valid)
@@ -148,7 +162,7 @@ class Cells:
         variances = (unexplained + np.vecdot(residuals, residuals) / (counts + 1e-3)) / 2
 
         # The slopes are the CT's, so the day's noise cannot pass for information.
-        model = (-mix[:, None, :2] @ self._slopes.reshape(len(self), 2, -1)).reshape(len(self), 3, -1)
+        model = (-mix[:, None, :2] @ self._slopes.reshape(-1, 2, 3 * CELL**3)).reshape(-1, 3, CELL**3)
         tolerance = (_OUTLIER_SD**2 * variances[:, None]).astype(np.float32)
         robust = model * (seen * tolerance / (tolerance + residuals**2))[:, None]
         explained = (1 - unexplained / (near[:, 2, 2] + _VARIANCE_FLOOR)).clip(min=0)
@@ -172,7 +186,7 @@ class Cells:
         return np.concatenate(
             [
                 interpolate(daily.channels[0], affines[:, first : first + _CELLS_AT_ONCE] @ self._offsets)
-                for first in range(0, len(self), _CELLS_AT_ONCE)
+                for first in range(0, len(self) + 1, _CELLS_AT_ONCE)
             ]
         )
 

@@ -7,8 +7,9 @@ from slicer.i18n import tr as _
 
 from MultiOrganDeformLib.contouring import GUIDE
 from MultiOrganDeformLib.panels.common import Tab, TargetBox, hide_prediction_from
-from pancreasnav.anatomy.vocabulary import label_of
+from pancreasnav.anatomy.vocabulary import CARRIED, label_of
 from pancreasnav.scene import views
+from pancreasnav.scene.nodes.corrections import naming_of
 from pancreasnav.scene.widgets import Action, Message
 
 _EFFECTS = ("Draw", "Paint", "Erase", "Level tracing", "Scissors")
@@ -48,7 +49,15 @@ class ContourPanel(Tab):
                 "the planned target (blue) to below it, for each organ that you can see."
             ),
         ]
-        if data["centred"]:
+        if self._is_correcting():
+            steps = [
+                _(
+                    "These organs were carried from the plan. Pick one, and paint or erase where its "
+                    "outline is "
+                    "wrong near the target. Only what you move by over 2 mm counts as drawn."
+                )
+            ]
+        elif data["centred"]:
             steps.append(_("The images are not matched, so the planning outlines were centred on the CBCT."))
         self.steps.info(steps)
 
@@ -71,8 +80,12 @@ class ContourPanel(Tab):
         chosen = {role: self.parameters.getValue(role) for role in ("planning", "cbct", "daily")}
         return all(node is not None and GUIDE[role] is node for role, node in chosen.items())
 
+    def _is_correcting(self) -> bool:
+        return any(name.endswith(CARRIED) for name in naming_of(self.parameters.daily).roles)
+
     def _begun(self, _daily: Any) -> None:
-        self.ui.guide.checked = True
+        self.ui.guide.checked = not self._is_correcting()
+        GUIDE.set_visible(self.ui.guide.checked)
         if self.module.parameters is not None and self.widget.visible:
             self.refresh()
             self.editor.setActiveEffectByName(_EFFECTS[0])

@@ -41,6 +41,9 @@ def show_figures(ui: Any, data: dict[str, Any], with_planned: bool) -> None:
     ui.facts.text = "\n".join(
         [*(f"{label}: {text}" for label, text in data["facts"].items()), *data["notes"]]
     )
+    # A collapsible box does not ask a wrapped label how tall it must be.
+    ui.facts.minimumHeight = 0
+    ui.facts.minimumHeight = ui.facts.heightForWidth(int(0.9 * ui.predict.width))
 
 
 def _gap(mm: float) -> str:

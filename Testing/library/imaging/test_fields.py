@@ -65,7 +65,7 @@ def test_a_sound_deformation_is_left_as_it_is():
 
 def test_bending_reaches_its_points_and_leaves_the_far_field():
     deformation, near = rough_field(0, 0.3), np.random.default_rng(0).normal(0, 6, (30, 3)) - (40, 30, 20)
-    bent = deformation.bent_to(near, deformation(near) + (2, 0, -1))
-    assert bent(near) == pytest.approx(deformation(near) + (2, 0, -1), abs=0.25)
+    bent = deformation.bent_to(near, deformation(near) + np.array([2, 0, -1]))
+    assert bent(near) == pytest.approx(deformation(near) + np.array([2, 0, -1]), abs=0.25)
     far = np.array([70.0, 60.0, 60.0])
     assert bent(far) == pytest.approx(deformation(far), abs=1e-3)

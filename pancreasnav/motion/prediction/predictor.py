@@ -9,7 +9,7 @@ from pancreasnav.anatomy.vocabulary import MERGED_INTO
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Image, Surface
 from pancreasnav.geometry.rigid import fit_rigid
-from pancreasnav.imaging import PlanningImage
+from pancreasnav.imaging import PlanningImage, register
 from pancreasnav.motion.evidence.clinic_registration import check_registration
 from pancreasnav.motion.evidence.day import Day, read_day, read_images, within_image
 from pancreasnav.motion.evidence.identity import check_drawn_on, check_one_patient, check_same_anatomy
@@ -239,7 +239,7 @@ class Predictor:
             )
         if cbct is not None and self._ct is not None and settings.method == "default":
             progress("Registering the images", 0, 1)
-            return read_images(planned, daily, self._ct.register(cbct), settings.structures, registration)
+            return read_images(planned, daily, register(self._ct, cbct), settings.structures, registration)
         if not daily and cbct is not None:
             raise InputError("A daily image is matched with the planning CT. Give that too, with --ct (ct=).")
         if ct is not None and cbct is None:
