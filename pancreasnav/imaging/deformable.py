@@ -26,7 +26,7 @@ class Level(NamedTuple):
 
 COARSE = Level(Band(3), 5, (2.0, 3.2, 5.2))
 MEDIUM = Level(Band(2), 5, (1.5, 2.5, 4.0))
-FINE = Level(Band(1, high_pass=2.0), 10, (0.6, 1.4, 2.5))
+FINE = Level(Band(1, high_pass=1.4, pooling=1.3), 14, (0.3, 1.4, 2.5))
 
 
 def deform(

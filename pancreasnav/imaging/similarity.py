@@ -18,10 +18,10 @@ from pancreasnav.imaging.preprocessing import GAS_HU, Body
 from pancreasnav.imaging.resampling import binned, dilated, interpolate, local_mean, smoothed
 
 CELL = 4  # voxels along each edge
-_SOFT_HU, _DENSE_HU = 30.0, 250.0
+_SOFT_HU, _DENSE_HU = 0.0, 150.0
 _CONTRAST_HU, _NOISE_HU = 30.0, 5.0
 _INDEPENDENT_SHARE = 0.12  # of the voxels, since noise and streaks span several
-_OUTLIER_SD = 2.0
+_OUTLIER_SD = 3.0
 _RIDGE, _USUAL_WEIGHTS = 0.02, np.array([0.3, 0.0])
 _VARIANCE_FLOOR = 0.02
 _CELLS_AT_ONCE = 400  # their arithmetic then stays in the processor's cache

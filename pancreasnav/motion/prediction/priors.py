@@ -77,13 +77,13 @@ class Priors:
     roughness_mm: float = _prior(0.35, "mm", _ASSUMED, "The roughness of any contour, from its voxels")
     contour_mm: float = _prior(1.5, "mm", _ASSUMED, "The error of a wall that was drawn on the day")
     own_deformation: float = _prior(
-        0.13,
+        0.1,
         "ratio",
         f"{_IMAGES} and the phantom, with both real CBCTs in view",
         "The target's own variance on a flawless image, over the narrow deformation's",
     )
     own_growth: float = _prior(
-        1.7, "exponent", f"{_IMAGES} and the phantom", "How it grows with the day's narrow deformation"
+        2.0, "exponent", f"{_IMAGES} and the phantom", "How it grows with the day's narrow deformation"
     )
     carried_wall: float = _prior(
         1.0, "ratio", _IMAGES, "The share of a wall's own variance that poor images leave unseen"

@@ -25,7 +25,7 @@ _DAY_SPREADS = np.array([0.5, 1.5, 1.5, 0.0, 0.0])
 _KIND_SPREADS = np.array([0.0, 0.6, 0.6, 1.5, 0.0])
 _OWN_SPREADS = np.array([0.6, 0.5, 0.4, 0.7, 1.0])
 _FLOORS = np.array([1.0, 0.35, 1.0, 0.0, 0.0])
-_BLOCK_FLOOR_MM = 0.1  # of interpolation, however clear the images
+_BLOCK_FLOOR_MM = 0.5  # tissue within a block moves unevenly, however clear the images
 
 
 class Places(NamedTuple):
