@@ -1,6 +1,6 @@
 """How well the planning CT explains a daily image locally, and which displacement would explain it better.
 
-The measure is the linear correlation of a linear combination (LC², Wein et al.). The CT gives two channels:
+The measure is the linear correlation of a linear combination (LC²). The CT gives two channels:
 fat against soft tissue, and what is denser than soft tissue. Each is weighted anew in every neighbourhood, so
 contrast agent counts only where the daily image has it too.
 """
