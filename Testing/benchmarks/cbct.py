@@ -32,6 +32,7 @@ def accuracy(executor, limit):
         for days, markers in ((DAYS, False), (MARKER_DAYS, True))
     )
     tables = _real_table(), _repeat_table(), *_simulated_tables(plain, marked), _organs_table(plain)
+    tables += (_phantom_table(executor),)
     return "\n\n".join([*tables, _strangers_table(cases, executor)])
 
 
@@ -149,6 +150,24 @@ def _organs_table(days):
             ]
         )
     return markdown(["Carried organ", "Dice", "Error of its gap (mm)", "Stated (mm)", "Within it"], rows)
+
+
+def _phantom_table(executor):
+    errors, stated = np.concatenate(run_tasks(_phantom_days, range(4, 12), "Phantoms", executor)).T
+    row = [len(errors), errors.mean(), errors.max(), stated.mean(), f"{np.mean(errors <= stated):.0%}"]
+    return markdown(
+        ["Phantom days", "Centre error (mm)", "Worst", "Stated 90% error (mm)", "Within it"], [row]
+    )
+
+
+def _phantom_days(seed):
+    planning = pn.phantom.patient(seed)
+    predictor, rows = pn.motion.Predictor(planning, ct=pn.phantom.ct(planning)), []
+    for number in range(3):
+        day = pn.phantom.treatment_day(pn.phantom.Breathing(planning, seed), number)
+        found = predictor.predict(pn.phantom.cbct(day.truth, day.contours.grid))
+        rows.append((np.linalg.norm(found.centre - day.truth["gtv"].centroid), found.p90_mm))
+    return rows
 
 
 def _real_table():

@@ -42,6 +42,8 @@ def check_possible_size(shape: Mask | Surface) -> None:
 
 
 def clean(mask: Mask, kind: Kind) -> Cleaned:
+    if not mask.count:
+        raise InputError("A structure has no voxels. Draw it, or leave it out.")
     notes: list[str] = []
     whole, axis, skipped = _bridge(mask, _WIDEST_GAP_IN_AN_ORGAN_MM if kind == "organ" else _WIDEST_GAP_MM)
     if skipped.any():

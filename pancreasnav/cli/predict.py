@@ -37,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="of both scans (default: free)",
     )
     add("--markers", type=Path, metavar="FILE", help="the markers in the plan, as Slicer markups")
+    add("--no-markers", action="store_true", help="use no marker, and seek none")
     add("--daily-markers", type=Path, metavar="FILE", help="the markers on the day, likewise")
     add(
         "--organs",

@@ -13,7 +13,7 @@ from pancreasnav.anatomy.collection import corrected_frame
 from pancreasnav.anatomy.names import check_chosen
 from pancreasnav.cli.common import correction, reading_options
 from pancreasnav.errors import InputError
-from pancreasnav.geometry import Image
+from pancreasnav.geometry import Image, Surface
 from pancreasnav.geometry.rigid import transform_points
 from pancreasnav.io.files import LPS_TO_RAS, existing, is_dicom
 from pancreasnav.io.identifiers import is_from_dicom
@@ -21,6 +21,7 @@ from pancreasnav.io.image import read_if_image
 from pancreasnav.io.markups import named_points
 from pancreasnav.io.segmentation import assembled_among_others, read_contents
 from pancreasnav.io.transform import read_stated_transform
+from pancreasnav.motion.evidence.identity import differ
 
 
 def read_inputs(options: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
@@ -41,18 +42,19 @@ def read_inputs(options: argparse.Namespace) -> tuple[dict[str, Any], list[str]]
         )
     matrix = correction(options)
     ct, cbct = (image and _corrected(image, matrix) for image in (ct, cbct))
+    daily = scans["daily"] if cbct is None or "daily" in scans else Anatomy.of_image(cbct, matrix)
     inputs = {
         "planning": planning,
-        "daily": scans["daily"] if "daily" in scans else cbct and Anatomy.of_image(cbct, matrix),
+        "daily": daily,
         "model": options.model and pn.read_model(options.model),
         "phases": phases,
         "target": options.target,
         "ct": ct,
         "cbct": cbct,
-        "markers": _markers(options.markers, matrix, notes),
+        "markers": {} if options.no_markers else _markers(options.markers, matrix, notes),
         "daily_markers": _markers(options.daily_markers, matrix, notes),
         "registration": _registration(options, matrix),
-        "truth": scans["truth"][planning[options.target].name].surface if options.truth else None,
+        "truth": _truth(scans["truth"], daily, planning[options.target].name) if options.truth else None,
     }
     return inputs, sorted(notes)
 
@@ -85,6 +87,16 @@ def _image(given: Path | None, contours: Path, option: str) -> Image:
         return pn.io.read_image(given or contours)
     except InputError as error:
         raise InputError(f"{option}: {error}") from error
+
+
+def _truth(contours: Anatomy, daily: Anatomy, name: str) -> Surface:
+    if not contours[name].is_drawn:
+        raise InputError(
+            f"--truth holds a {contours[name].label} that was carried, not drawn. Give a drawn one."
+        )
+    if differ(contours.image_id, daily.image_id) or differ(contours.patient_id, daily.patient_id):
+        raise InputError("--truth was drawn on another scan than the daily one. Give the day's own.")
+    return contours[name].surface
 
 
 def _corrected(image: Image, matrix: np.ndarray) -> Image:

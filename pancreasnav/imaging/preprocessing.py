@@ -18,6 +18,7 @@ _SURVEY_MM = 4.0
 _MIN_BODY_ML = 200.0
 _PADDING_SHARE = 0.02
 _HOUNSFIELD_TISSUE = (-250.0, 250.0)
+_BELOW_FAT_HU, _MAX_BELOW_FAT = (-450.0, -170.0), 0.12  # on a CT, only edges lie between gas and fat
 _METAL_HU = 1100.0
 _NOT_TISSUE_HU, _TISSUE_HU = 450.0, (-150.0, 130.0)  # from the level of soft tissue
 _SHADING_MM = (24.0, 18.0, 18.0)  # the width of each pass; the later ones leave out bone and gas
@@ -59,6 +60,12 @@ def planning_body(ct: Image, heights: tuple[float, float]) -> Body:
             "Give the CT that was contoured, as the scanner wrote it."
         )
     image, inside = _cropped(ct, outline, -1000.0, heights, "planning CT")
+    sample = image.values[::3, ::3, ::3][inside[::3, ::3, ::3]]
+    if np.mean(sample[sample > _BELOW_FAT_HU[0]] < _BELOW_FAT_HU[1]) > _MAX_BELOW_FAT:
+        raise InputError(
+            "The planning CT is shaded like a CBCT, so its values are no Hounsfield units. Check that "
+            "the two images are not swapped."
+        )
     return Body(image, inside, _clear(image.values, inside))
 
 

@@ -6,11 +6,14 @@ from pancreasnav.geometry import Grid, Image
 from pancreasnav.imaging.resampling import values_at
 
 _REACH_MM, _STEP_MM = 40.0, 4.0
+_WINDOW = np.array([-0.18, 0.22])  # of the way from air to tissue: about 400 Hounsfield units
 
 
 def soft_tissue_window(image: Image, centre: np.ndarray) -> tuple[float, float]:
     """The values for black and for white that show fat against soft tissue round an RAS point (3,)."""
     points = Grid.around(centre + _REACH_MM * np.array([[-1], [1]]), _STEP_MM).centres()
-    low, middle, high = np.nanpercentile(values_at(image, points), (30, 55, 80))
-    half_width = 2.5 * max(min(high - middle, middle - low), 0.25 * (high - low), 1e-6)
-    return float(middle - 2 * half_width), float(middle + 2 * half_width)
+    tissue = np.nanpercentile(values_at(image, points), 60)
+    distinct = np.unique(image.values[::5, ::5, ::2])
+    air = distinct[min(1, len(distinct) - 1)]  # the lowest may be padding
+    black, white = tissue + _WINDOW * max(tissue - air, 1e-6)
+    return float(black), float(white)

@@ -20,11 +20,12 @@ def daily_anatomy(phantom):
 
 
 def cbct_of(anatomy, centre):
-    """130 mm long, in the planning frame. The gland is as dense as in life, and its tumour does not show."""
+    """130 mm long, in the planning frame. The gland and vessels show as in life, and the tumour does not."""
     grid = Grid.around(centre + np.array([[-190, -130, -65], [150, 130, 65]]), (1.6, 1.6, 2.5))
     image = pn.phantom.cbct(anatomy, grid)
-    gland = ndimage.gaussian_filter(anatomy["pancreas"].mask_on(grid).on(grid).voxels * 110.0, 1.0)
-    return Image(np.float32(image.values + gland), image.affine)
+    faint = [each for each in anatomy.values() if each.name == "pancreas" or each.kind == "vessel"]
+    inside = np.any([each.mask_on(grid).on(grid).voxels for each in faint if each.name != "aorta"], axis=0)
+    return Image(np.float32(image.values + ndimage.gaussian_filter(110.0 * inside, 1.0)), image.affine)
 
 
 def elsewhere(image, frame=FRAME):

@@ -103,3 +103,18 @@ def test_a_real_repeat_ct_meets_its_landmarks(real_data):
     scan = next(repeat_scans())
     deformation = pn.motion.predict(scan.planning, scan.cbct, ct=scan.ct).deformation
     assert np.linalg.norm(deformation(scan.landmarks[0]) - scan.landmarks[1], axis=1).mean() < 2
+
+
+def test_a_real_cbct_is_no_planning_ct(real):
+    planning = pn.Anatomy([Structure("gtv", ball(MARKER["planning CT"], 12.5))])
+    with pytest.raises(pn.InputError, match="shaded like a CBCT"):
+        pn.motion.predict(planning, real["CB07"], ct=real["CB02"])
+
+
+def test_a_real_stomach_that_was_only_carried_is_not_taken_as_drawn(real_data, tmp_path, capsys):
+    scans = tcia_scans(real_data, tmp_path)
+    plan, cbct, out = scans["planning CT"][0], scans["CB07"][1], tmp_path / "first.dcm"
+    first = run(capsys, plan, cbct, "--target", "ROI", "--out", out)
+    again = run(capsys, plan, out, "--cbct", cbct, "--target", "ROI", "--out", tmp_path / "again.dcm")
+    assert not again["used"] and not any(gap["drawn"] for gap in again["clearances"])
+    assert again["p90_mm"] == pytest.approx(first["p90_mm"])

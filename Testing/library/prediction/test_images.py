@@ -8,11 +8,12 @@ import pytest
 
 import pancreasnav as pn
 from pancreasnav.anatomy import Structure
-from pancreasnav.geometry import Image
+from pancreasnav.geometry import Image, Mask
 from pancreasnav.geometry.metrics import dice
 from pancreasnav.geometry.rigid import pose, transform_points, turn_about
 from pancreasnav.motion import PredictionSettings
 from pancreasnav.phantom.scanning import scanned
+from pancreasnav.phantom.treatment import misdrawn
 from Testing.library.prediction.scans import BREATH, FRAME, elsewhere
 
 
@@ -120,6 +121,8 @@ def test_inputs_that_do_not_belong_together_are_refused(planning, ct, cbct, day)
         (planning, cbct, {"ct": ct, "cbct": cbct}, "Two daily images"),
         (planning, cbct, {"ct": elsewhere(ct)}, "outside the planning CT"),
         (planning, cbct, {"ct": Image(ct.values + 1024, ct.affine)}, "Hounsfield"),
+        (planning, ct, {"ct": cbct}, "look swapped"),
+        (named, replace(ct, image_id="one scan"), {"ct": replace(ct, image_id="one scan")}, "CT itself"),
         (named, cbct, {"ct": replace(ct, image_id="another")}, "another scan"),
         (planning, replace(cbct, patient_id="a"), {"ct": replace(ct, patient_id="b")}, "different patients"),
     ):
@@ -155,7 +158,8 @@ def test_carried_organs_are_no_new_evidence(from_images, found, planning, cbct, 
 
 
 def test_contours_of_what_the_images_show_are_not_counted_twice(from_images, found, today, cbct, centre):
-    both = from_images.predict(scanned(today.only(["duodenum", "kidney_right"]), grid=cbct.grid), cbct=cbct)
+    drawn = [misdrawn(today[name], np.random.default_rng(0), 0.8) for name in ("duodenum", "kidney_right")]
+    both = from_images.predict(scanned(today.with_structures(drawn), grid=cbct.grid), cbct=cbct)
     assert both.p90_mm > 0.9 * found.p90_mm and apart(both.centre, centre) < 1.0
     assert [gap.drawn for gap in both.clearances] == [False, True]
 
@@ -172,6 +176,26 @@ def test_a_corrected_organ_counts_and_sets_its_gap(from_images, found, cbct):
     assert [each.name for each in again.used] == ["stomach"]
     assert again.clearances[0].drawn and again.clearances[0].target_mm < found.clearances[0].target_mm - 3
     assert apart(again.centre, found.centre) < 1.0
+
+
+def test_a_correction_counts_only_where_it_was_made(from_images, found, cbct):
+    wall = found.organs["stomach"].surface.vertices
+    mask, distances = (
+        found.organs["stomach"].mask_on(cbct.grid).padded(6),
+        np.linalg.norm(wall - found.centre, axis=1),
+    )
+    gaps = {}
+    for place, vertex in (
+        ("near", distances.argmin()),
+        ("far", np.abs(distances - distances.min() - 35).argmin()),
+    ):
+        lump = np.linalg.norm(mask.grid.centres() - wall[vertex], axis=-1) < 5
+        edited = Structure("stomach", Mask(mask.voxels | lump, mask.affine), ("stomach^carried",))
+        gaps[place] = from_images.predict(found.organs.with_structures([edited]), cbct=cbct).clearances[0]
+    assert gaps["near"].drawn and gaps["near"].target_mm < found.clearances[0].target_mm - 2.5
+    assert not gaps["far"].drawn and gaps["far"].error_mm == pytest.approx(
+        found.clearances[0].error_mm, rel=0.1
+    )
 
 
 def test_planning_contours_pasted_onto_the_day_do_not_pull(from_images, found, planning, cbct):
@@ -195,3 +219,6 @@ def test_the_clinic_s_registration_is_shown_and_checked_against_the_images(from_
     assert "6.0 mm right, 5.0 mm posterior, 8.0 mm superior" in matched.facts()["Registration used"]
     with pytest.raises(pn.InputError, match="if inverted"):
         from_images.predict(moved, registration=np.linalg.inv(couch))
+    vouched = PredictionSettings(trust_registration=True)
+    far = from_images.predict(cbct, registration=pose(translation=(0, 45, 0)), settings=vouched)
+    assert "from both the match" in far.cautions[0]

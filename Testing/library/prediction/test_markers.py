@@ -44,9 +44,9 @@ def test_a_migrated_and_a_lost_marker_are_set_aside_by_name(with_seeds, planning
 
 def test_the_error_reaches_a_lone_marker_that_disagrees(planning, ct, cbct, seeds):
     found = pn.motion.predict(
-        planning, cbct, ct=ct, markers={"A": seeds[0]}, daily_markers={"A": seeds[0] + BREATH + (9, 0, 0)}
+        planning, cbct, ct=ct, markers={"A": seeds[0]}, daily_markers={"A": seeds[0] + BREATH + (5, 0, 0)}
     )
-    assert "A" in found.set_aside and found.p90_mm > 8
+    assert "A" in found.set_aside and found.p90_mm > found.markers[0].miss_mm
 
 
 def test_a_stent_placed_since_planning_is_no_marker_and_pulls_nothing(planning, ct, cbct):
@@ -103,3 +103,16 @@ def test_point_rois_are_markers_unless_they_are_set_up_points(tmp_path):
         "Seeds": [4, 5, 6],
         "Seeds (3)": [7, 8, 9],
     }
+
+
+@pytest.mark.parametrize("migrated_mm", [4, 6, 18])
+def test_a_lone_marker_s_migration_is_covered_or_named(planning, ct, cbct, migrated_mm):
+    centre = planning["gtv"].centroid
+    daily = {"A": centre + BREATH + (migrated_mm, 0, 0)}
+    found = pn.motion.predict(planning.only(["gtv"]), cbct, ct=ct, markers={"A": centre}, daily_markers=daily)
+    assert np.linalg.norm(found.centre - centre - BREATH) < found.p90_mm < 9
+
+
+def test_markers_can_be_turned_off(planning, ct, cbct, seeds):
+    images = with_metal(cbct, seeds + BREATH), with_metal(ct, seeds)
+    assert not pn.motion.predict(planning.only(["gtv"]), images[0], ct=images[1], markers={}).markers

@@ -8,7 +8,7 @@ from pancreasnav.geometry.rigid import is_rigid, transform_points
 FURTHEST_SHIFT_MM = 80.0
 _FITS_MM = 30.0
 _MATCH_MM = 2.5  # how well a clinic's match, and ours, lay one place on another
-_TWENTY_TO_ONE = 6.0  # in χ²
+_TWENTY_TO_ONE, _PLAUSIBLE = 6.0, 16.0  # in χ²
 _LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
@@ -19,6 +19,11 @@ def as_rigid(registration: np.ndarray | None) -> np.ndarray | None:
             "The registration must be a rigid 4×4 matrix that takes the daily image to the plan."
         )
     return registration
+
+
+def beyond_matches(shift: np.ndarray, from_bone: np.ndarray) -> np.ndarray:
+    """A target's shift (3,) beyond the nearest match on bone, on the tumour, or between the two."""
+    return shift - np.clip(shift @ from_bone / (from_bone @ from_bone + 1e-9), 0, 1) * from_bone
 
 
 def check_registration(
@@ -58,13 +63,10 @@ def check_registration(
         spread += np.diag(from_bone_mm**2)
     else:
         way = transform_points(bone_match, found) - planned
-    # A clinic matches on the bone, on the tumour, or somewhere between them.
-    misses = {
-        name: shift - np.clip(shift @ way / (way @ way + 1e-9), 0, 1) * way for name, shift in shifts.items()
-    }
+    misses = {name: beyond_matches(shift, way) for name, shift in shifts.items()}
     misfits = {name: miss @ np.linalg.solve(spread, miss) for name, miss in misses.items()}
     best = min(misfits, key=misfits.__getitem__)
-    if misfits["as given"] > misfits[best] + _TWENTY_TO_ONE:
+    if misfits["as given"] - _TWENTY_TO_ONE > misfits[best] < _PLAUSIBLE:
         raise InputError(
             f"{leaves} It would leave {apart[best]:.0f} mm if {best}, and the anatomy alone cannot say "
             "which is "

@@ -10,7 +10,7 @@ from pancreasnav.anatomy.vocabulary import MERGED_INTO, label_of
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Image
 from pancreasnav.geometry.rigid import fit_rigid, transform_points
-from pancreasnav.imaging import Registration
+from pancreasnav.imaging import Deformation, Registration
 from pancreasnav.motion.evidence.alignment import Alignment
 from pancreasnav.motion.evidence.clinic_registration import FURTHEST_SHIFT_MM, as_rigid
 from pancreasnav.motion.evidence.copies import find_copies
@@ -20,6 +20,7 @@ from pancreasnav.motion.evidence.planned import Planned
 from pancreasnav.motion.evidence.screening import Screened, in_words, screen
 from pancreasnav.motion.evidence.walls import Wall
 
+_EDIT_REACH_MM = 4.0
 _DEEP_BREATH_MM = np.array([10.0, 15.0, 30.0])  # along R, A and S
 
 
@@ -55,10 +56,19 @@ class Day:
 
     @property
     def drawn(self) -> Anatomy:
-        """The scan without the contours that are faulty, or that were carried and never corrected."""
+        """The scan without the contours that are faulty, or that were carried and cannot be checked."""
         wrong = {*self.faults, *(part for part, wholes in MERGED_INTO.items() if self.faults.keys() & wholes)}
-        unedited = {name for name, each in self.scan.items() if each.carried and name not in self.outlines}
-        return self.scan.without(*wrong, *unedited)
+        unchecked = {
+            name for name, each in self.scan.items() if each.carried and name not in self.screened.fits
+        }
+        return self.scan.without(*wrong, *unchecked)
+
+    def is_drawn_at(self, name: str, point: np.ndarray) -> bool:
+        """Whether someone drew a daily contour near a point (3,). Of a carried one, only edits count."""
+        edits = self.outlines.get(name, np.zeros((0, 3)))
+        return not self.scan[name].carried or bool(
+            (np.linalg.norm(edits - point, axis=1) < _EDIT_REACH_MM).any()
+        )
 
     def why_useless(self, planned: Planned, p90_mm: float, setup_mm: float | None) -> str:
         """The refusal of a day that leaves this error."""
@@ -141,36 +151,34 @@ def within_image(daily: Anatomy, image: Image) -> Anatomy:
 
 
 def read_images(
-    planned: Planned,
-    daily: Anatomy,
-    images: Registration,
-    wanted: tuple[str, ...] | None,
-    registration: np.ndarray | None,
+    planned: Planned, daily: Anatomy, images: Registration, registration: np.ndarray | None
 ) -> Day:
-    """The evidence of registered images, and of any daily contours where they add to it."""
-    chosen, unused = choose_evidence(planned.anatomy, daily, planned.target, wanted)
-    walls = {pair.name: planned.wall(pair) for pair in chosen}
-    outlines, fits, faults, replaced = find_departures(chosen, walls, images)
-    unused |= {name: "agrees with the images, so it adds nothing" for name in fits if name not in outlines}
+    """The evidence of registered images alone."""
     pose = fit_rigid(images.deformation(planned.nodes), planned.nodes)
-    screened = Screened(Alignment(pose, pose[None]), fits, faults)
-    pairs = {pair.name: pair for pair in chosen if pair.name in outlines}
-    day = Day(
-        daily,
-        outlines,
-        pairs,
-        walls,
-        screened,
-        unused,
-        faults,
-        [],
-        False,
-        as_rigid(registration),
-        (),
-        images,
-        replaced,
-    )
+    screened = Screened(Alignment(pose, pose[None]), {}, {})
+    day = Day(daily, {}, {}, {}, screened, {}, {}, [], False, as_rigid(registration), images=images)
     return replace(day, registration=day.bone_match) if registration is None else day
+
+
+def with_contours(day: Day, planned: Planned, carried: Deformation, wanted: tuple[str, ...] | None) -> Day:
+    """A day of images with its contours too, where they depart from the organs as they were `carried`."""
+    assert day.images is not None
+    chosen, unused = choose_evidence(planned.anatomy, day.scan, planned.target, wanted)
+    walls = {pair.name: planned.wall(pair) for pair in chosen}
+    outlines, fits, faults, replaced = find_departures(
+        chosen, walls, replace(day.images, deformation=carried)
+    )
+    return replace(
+        day,
+        outlines=outlines,
+        pairs={pair.name: pair for pair in chosen if pair.name in outlines},
+        walls=walls,
+        screened=Screened(day.screened.alignment, fits, faults),
+        unused=unused
+        | {name: "agrees with the images, so it adds nothing" for name in fits if name not in outlines},
+        faults=faults,
+        replaced=replaced,
+    )
 
 
 def _way_apart(day: Day, registration: np.ndarray, centre: np.ndarray) -> np.ndarray:

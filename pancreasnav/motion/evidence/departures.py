@@ -9,17 +9,20 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
+from pancreasnav.geometry import Mask
+from pancreasnav.geometry.distance import SurfaceLocator
 from pancreasnav.geometry.rigid import fit_rigid
 from pancreasnav.imaging import Registration
 from pancreasnav.motion.evidence.alignment import OwnFit, fit_alone
 from pancreasnav.motion.evidence.copies import is_rigid_copy
 from pancreasnav.motion.evidence.pairing import Pair
 from pancreasnav.motion.evidence.screening import fault_of
-from pancreasnav.motion.evidence.walls import Wall, mean_by, thinned
+from pancreasnav.motion.evidence.walls import Contact, Wall, mean_by, thinned
 
 _MAX_POINTS, _POINTS_A_PIECE = 4000, 20
 _DEPARTURE_MM = 2.0
-_MIN_POINTS = 12
+_MIN_POINTS, _MIN_DEPARTING = 12, 6
+_MAX_EDITED_POINTS = 40_000
 
 
 class Departures(NamedTuple):
@@ -45,17 +48,39 @@ def find_departures(pairs: list[Pair], walls: dict[str, Wall], images: Registrat
             continue
         origins = images.deformation.inverse(points)
         fit = fit_alone(name, wall, points, fit_rigid(points, origins))
-        contact = wall.touch(origins)
-        pieces = KDTree(thinned(points, len(points) // _POINTS_A_PIECE + 1)).query(points)[1]
-        heights = mean_by(pieces, contact.height[:, None], pieces.max() + 1, ~wall.cut[contact.sample])
-        departs = np.abs(heights[pieces, 0]) > _DEPARTURE_MM
+        is_carried = all(part.carried for part in pair.drawn)
+        departing = _edited(pair, images) if is_carried else _drawn_apart(points, wall.touch(origins), wall)
         if fault := fault_of(name, fit, walls, thinned(origins, 100)):
             faults[name] = fault
-        elif departs.sum() < _MIN_POINTS:
+        elif len(departing) < _MIN_DEPARTING:
             fits[name] = fit
-        elif is_rigid_copy(pair, wall, fit.pose):
+        elif not is_carried and is_rigid_copy(pair, wall, fit.pose):
             faults[name] = "is an unedited copy of the planning contour"
         else:
-            outlines[name], fits[name] = points[departs], fit
-            replaced.append(wall.points[contact.sample[departs]])
+            outlines[name], fits[name] = departing, fit
+            replaced.append(wall.points[wall.touch(images.deformation.inverse(departing)).sample])
     return Departures(outlines, fits, faults, np.vstack(replaced))
+
+
+def _drawn_apart(points: np.ndarray, contact: Contact, wall: Wall) -> np.ndarray:
+    """A hand wavers, so its outline is judged in pieces."""
+    pieces = KDTree(thinned(points, len(points) // _POINTS_A_PIECE + 1)).query(points)[1]
+    heights = mean_by(pieces, contact.height[:, None], pieces.max() + 1, ~wall.cut[contact.sample])
+    return points[np.abs(heights[pieces, 0]) > _DEPARTURE_MM]
+
+
+def _edited(pair: Pair, images: Registration) -> np.ndarray:
+    """An unedited outline differs from the carried surface only by its voxels, so every point is judged."""
+    points = thinned(pair.outline, _MAX_EDITED_POINTS)
+    points = points[images.body.contains(points)]
+    sources = [part.source for part in pair.drawn]
+    tolerance = max(
+        [_DEPARTURE_MM, *(0.7 * each.grid.spacing.max() for each in sources if isinstance(each, Mask))]
+    )
+    for part in pair.planned:
+        locator = SurfaceLocator(images.deformation.carry(part.surface))
+        for candidates in (1, None):  # a rough search can only overstate
+            points = (
+                points[locator.closest(points, candidates).distances > tolerance] if len(points) else points
+            )
+    return points

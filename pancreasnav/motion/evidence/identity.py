@@ -44,8 +44,22 @@ def check_same_anatomy(planning: Anatomy, daily: Anatomy, fits: Mapping[str, Own
         )
 
 
-def check_drawn_on(contours: Anatomy, image: Image | None, role: str) -> None:
-    """Refuse contours that name another image or frame of reference than this image does."""
+def check_scans(planning: Anatomy, ct: Image | None, daily: Anatomy, cbct: Image | None) -> None:
+    """Refuse contours that belong to another image than theirs, and the planning CT given as the day's."""
+    _check_drawn_on(planning, ct, "planning")
+    _check_drawn_on(daily, cbct, "daily")
+    if ct is None or cbct is None:
+        return
+    if ct.image_id and ct.image_id == cbct.image_id and np.allclose(ct.affine, cbct.affine):
+        raise InputError("The daily image is the planning CT itself. Give the day's own series.")
+    if planning.grid and planning.grid.shares_voxels(cbct.grid) and not planning.grid.shares_voxels(ct.grid):
+        raise InputError(
+            "The planning contours lie on the daily image's voxels, and not on the planning CT's. "
+            "The two images look swapped."
+        )
+
+
+def _check_drawn_on(contours: Anatomy, image: Image | None, role: str) -> None:
     if image is None:
         return
     if contours.grid is not None and not np.array_equal(contours.correction, np.eye(4)):

@@ -46,7 +46,7 @@ class Marker:
 
 def pair_markers(
     planned: Planned,
-    given: Points,
+    given: Points | None,
     given_daily: Points,
     expected: Callable[[np.ndarray], np.ndarray],
     images: Registration | None,
@@ -58,8 +58,8 @@ def pair_markers(
     (n, 3) to the day. A daily point that one of the poses in `copies` takes exactly onto a planned one was
     not placed on the day, and is ignored.
     """
-    before, now = _checked(given), _checked(given_daily)
-    if not before and images is None:
+    before, now = _checked(given or {}), _checked(given_daily)
+    if not before and (images is None or given is not None):
         return []
     pieces = [] if images is None else _metal_near(planned, images, before)
     markers, templates = _planned_markers(planned, before, pieces)

@@ -12,6 +12,7 @@ from pancreasnav.geometry import Surface
 from pancreasnav.geometry.distance import SurfaceLocator, quick_tree
 from pancreasnav.geometry.rigid import unit
 from pancreasnav.imaging import Registration
+from pancreasnav.motion.evidence.day import Day
 from pancreasnav.motion.prediction.estimate import CONFIDENCE, Estimate
 from pancreasnav.motion.prediction.organs import DailyOrgans
 from pancreasnav.motion.prediction.result import Clearance
@@ -22,7 +23,7 @@ _CANDIDATES_MM = 3.0  # how far a first, rough search may overstate a distance
 
 
 def clearances_of(
-    organs: DailyOrgans, estimate: Estimate, envelope: Surface, images: Registration | None
+    organs: DailyOrgans, estimate: Estimate, envelope: Surface, day: Day
 ) -> tuple[Clearance, ...]:
     """To each organ as far as it was drawn on the day, and for the rest as it was carried."""
     candidates: dict[str, list[Clearance]] = {}
@@ -30,7 +31,8 @@ def clearances_of(
     choices = [_chosen(forms, organs) for forms in every_form if not organs.target.keys() & forms]
     for drawn, known in dict.fromkeys(choices):
         for name, is_drawn, gaps, place, normal in _gaps(drawn, known, organs, envelope):
-            error_mm = _error(name, is_drawn, place, normal, estimate, images)
+            is_drawn = is_drawn and day.is_drawn_at(name, place)
+            error_mm = _error(name, is_drawn, place, normal, estimate, day.images)
             candidates.setdefault(name, []).append(Clearance(name, gaps[0], gaps[1], is_drawn, error_mm))
     return tuple(map(_nearest, candidates.values()))
 
@@ -81,7 +83,7 @@ def _error(
         variance += own_motion + tissue.wander_mm**2
     else:
         variance += (
-            priors.carried_wall * (own_motion + priors.contour_mm**2) * (1 - images.explained_at(place)) ** 2
+            priors.carried_wall * (own_motion + priors.contour_mm**2) * (1 - images.explained_at(place))
         )
     return float(ndtri((1 + CONFIDENCE) / 2) * np.sqrt(variance))
 

@@ -7,7 +7,8 @@ import numpy as np
 from pancreasnav.geometry.rigid import transform_points
 from pancreasnav.motion.evidence.alignment import Outlines
 from pancreasnav.motion.evidence.day import Day
-from pancreasnav.motion.evidence.images import Blocks
+from pancreasnav.motion.evidence.images import Blocks, blocks_of
+from pancreasnav.motion.evidence.markers import Marker, Points, pair_markers
 from pancreasnav.motion.evidence.planned import Planned
 from pancreasnav.motion.evidence.screening import Screened
 from pancreasnav.motion.evidence.tissue import SOFT_TISSUE
@@ -15,11 +16,60 @@ from pancreasnav.motion.evidence.walls import Wall
 from pancreasnav.motion.prediction.breathing import Breathing
 from pancreasnav.motion.prediction.estimate import Estimate
 from pancreasnav.motion.prediction.field import Contours, fit_field
+from pancreasnav.motion.prediction.marker_update import with_markers
+from pancreasnav.motion.prediction.own_breathing import OwnBreathing
+from pancreasnav.motion.prediction.patterns import SampledPattern
 from pancreasnav.motion.prediction.priors import Priors
-from pancreasnav.motion.prediction.uncertainty import RIVALS, parts_of_fit, with_doubts, with_readings
+from pancreasnav.motion.prediction.settings import PredictionSettings
+from pancreasnav.motion.prediction.uncertainty import (
+    PLANNING_PHASE,
+    RIVALS,
+    parts_of_fit,
+    with_doubts,
+    with_readings,
+)
 
 _PATCHES, _PATCHES_BESIDE_IMAGES = 800, 400
 _BONE_MATCH_MM = 1.0
+
+
+def estimate_target(
+    planned: Planned,
+    own: OwnBreathing | None,
+    cohort: SampledPattern | None,
+    planning_markers: Points | None,
+    daily_markers: Points,
+    settings: PredictionSettings,
+    day: Day,
+    setup_mm: float | None,
+) -> tuple[Estimate, list[Marker]]:
+    """The estimate from all that is known of a day, and what became of each marker.
+
+    Without `planning_markers`, they are sought on the CT. `setup_mm` takes the place of that in the settings.
+    """
+    priors = settings.priors
+    breathing = Breathing.of(
+        own.pattern if own else None, cohort, priors, priors.breath_share(settings.breathing)
+    )
+    copies = [np.eye(4), *([] if day.registration is None else [day.registration])]
+    if day.images is None:
+        estimate = estimate_from_contours(planned, day, breathing, priors, setup_mm, settings.breathing)
+        markers = pair_markers(planned, planning_markers, daily_markers, estimate.tissue_at, None, copies)
+    else:
+        markers = pair_markers(
+            planned, planning_markers, daily_markers, day.images.deformation, day.images, copies
+        )
+        shown = np.vstack([day.replaced, *(one.planned for one in markers if not one.fault)])
+        estimate = estimate_from_images(
+            planned, day, blocks_of(day.images, planned, shown), breathing, priors
+        )
+    if own is not None and own.target_offset is not None:
+        offset = own.target_offset @ estimate.field.pose[:3, :3].T
+        estimate = with_readings(estimate, PLANNING_PHASE, (estimate.positions + offset)[None])
+    if seen := [one for one in markers if not one.fault]:
+        estimate, seen = with_markers(estimate, planned.nodes, seen)
+        markers = [one if one.fault else seen.pop(0) for one in markers]
+    return estimate, markers
 
 
 def estimate_from_images(

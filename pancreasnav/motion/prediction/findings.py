@@ -7,8 +7,9 @@ import numpy as np
 from pancreasnav.geometry import Surface
 from pancreasnav.geometry.metrics import centre_distance, dice, surface_distances
 from pancreasnav.geometry.rigid import transform_points
+from pancreasnav.motion.evidence.clinic_registration import beyond_matches
 from pancreasnav.motion.evidence.day import Day
-from pancreasnav.motion.evidence.markers import Marker
+from pancreasnav.motion.evidence.markers import Marker, Points
 from pancreasnav.motion.evidence.planned import Planned
 from pancreasnav.motion.evidence.screening import in_words
 from pancreasnav.motion.model import Model
@@ -17,7 +18,7 @@ from pancreasnav.motion.prediction.margins import holds, swept
 from pancreasnav.motion.prediction.own_breathing import OwnBreathing
 from pancreasnav.motion.prediction.result import Agreement, Evidence, Shift
 
-_WIDE_MM = 10.0
+_WIDE_MM, _WRONG_MATCH_MM = 10.0, 15.0
 _DRAWING_MM = 2.0  # the error of a drawn target's own centre
 
 
@@ -56,6 +57,7 @@ def cautions_of(
     own: OwnBreathing | None,
     estimate: Estimate,
     markers: Sequence[Marker],
+    daily_markers: Points,
     agreement: Agreement | None,
     setup_mm: float | None,
 ) -> tuple[str, ...]:
@@ -72,6 +74,15 @@ def cautions_of(
         cautions.append(f"Set aside: {in_words(faults)}.")
     if day.images is not None and not day.images.bone_matched:
         cautions.append("The daily image gives no clear match on the spine, so no shift against it is given.")
+    if daily_markers and not markers:
+        cautions.append("The daily markers were not used, since the plan has none.")
+    if day.images is not None and setup_mm is not None:
+        cautions.append("The set-up error was not used, since the images give their own match on bone.")
+    if (apart := _from_matches(planned, day, estimate)) > _WRONG_MATCH_MM:
+        cautions.append(
+            f"The registration lies {apart:.0f} mm from both the match on the spine and that on the {name}. "
+            "The shift from planning includes that: check that it is the treatment position."
+        )
     if day.blind:
         cautions.append(
             "The daily contours are the planning ones, unchanged or moved rigidly together. They show "
@@ -95,6 +106,17 @@ def cautions_of(
     if estimate.p90_mm > _WIDE_MM and not day.blind:
         cautions.append(f"The error is large. More contours near the {name} may narrow it.")
     return tuple(cautions)
+
+
+def _from_matches(planned: Planned, day: Day, estimate: Estimate) -> float:
+    """Millimetres from the registration to the nearest match between the bone's and the target's."""
+    if day.registration is None or day.bone_match is None:
+        return 0.0
+    shift, way = (
+        (transform_points(match, estimate.positions) - planned.nodes).mean(axis=0)
+        for match in (day.registration, day.bone_match)
+    )
+    return float(np.linalg.norm(beyond_matches(shift, way)))
 
 
 def agreement_of(surface: Surface, envelope: Surface, truth: Surface, p90_mm: float) -> Agreement:

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import softmax
 
 from pancreasnav.motion.evidence.markers import Marker
 from pancreasnav.motion.prediction.estimate import Estimate
 from pancreasnav.motion.prediction.patterns import closeness
-from pancreasnav.motion.prediction.uncertainty import DISAGREEING_MARKER, MARKERS, with_readings
+from pancreasnav.motion.prediction.priors import Priors
+from pancreasnav.motion.prediction.uncertainty import MARKERS, MIGRATION, with_chance
 
 _CHI_SQUARED = 14.2  # which a sound marker passes 3 times in 1,000
 
@@ -42,7 +44,7 @@ def with_markers(
         )
         return moved.with_part(MARKERS, (gain * noise[rows]) @ gain.T)
 
-    result, kept, migrated = list(markers), list(range(len(markers))), []
+    result, kept = list(markers), list(range(len(markers)))
     while kept:
         rows = _rows(kept)
         precision = np.linalg.inv(covariance[np.ix_(rows, rows)])
@@ -55,15 +57,36 @@ def with_markers(
         surprise = np.vecdot(left_out, pulls) * (lengths > priors.migration_mm)
         if surprise.max() < _CHI_SQUARED:
             break
-        migrated.append(index := kept.pop(int(surprise.argmax())))
+        index = kept.pop(int(surprise.argmax()))
         fault = f"lies {result[index].miss_mm:.0f} mm from where the rest puts it, and may have migrated"
         result[index] = replace(result[index], fault=fault)
-    if any(not markers[index].is_stent for index in kept) or not migrated:
-        return updated(kept), result
-    # With no marker on its side, the other evidence may as well be what is wrong.
-    doubted = [index for index in migrated if not markers[index].is_stent]
-    readings = estimate.positions + misses.reshape(-1, 1, 3)[doubted]
-    return with_readings(updated(kept), DISAGREEING_MARKER, readings) if doubted else updated(kept), result
+    final, metal = updated(kept), [index for index, one in enumerate(markers) if not one.is_stent]
+    sound = [index for index in metal if index in kept]
+    # Unless two markers vouch for each other, either a marker or the other evidence may be what is wrong.
+    for index in sound if len(sound) == 1 else [] if sound else metal:
+        rows = _rows([index])
+        has_migrated = _migration_probability(misses[rows], covariance[np.ix_(rows, rows)], priors)
+        other = (
+            updated([one for one in kept if one != index]).positions
+            if sound
+            else estimate.positions + misses[rows]
+        )
+        final = with_chance(final, MIGRATION, other, has_migrated if sound else 1 - has_migrated)
+    return final, result
+
+
+def _migration_probability(miss: np.ndarray, covariance: np.ndarray, priors: Priors) -> float:
+    """Against a sound marker, with the other evidence as good as it says or, now and then, far worse."""
+    causes = (
+        (priors.migration_chance, covariance + priors.migration_size_mm**2 * np.eye(3)),
+        (1.0, covariance),
+        (priors.failure_chance, priors.failure_factor**2 * covariance),
+    )
+    logs = [
+        np.log(chance) - (miss @ np.linalg.solve(spread, miss) + np.linalg.slogdet(spread)[1]) / 2
+        for chance, spread in causes
+    ]
+    return float(softmax(logs)[0])
 
 
 def _rows(markers: list[int]) -> np.ndarray:

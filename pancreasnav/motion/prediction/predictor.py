@@ -1,30 +1,28 @@
 """Predicting a structure that cannot be seen on the day from what can."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from pancreasnav.anatomy import Anatomy
-from pancreasnav.anatomy.vocabulary import MERGED_INTO
+from pancreasnav.anatomy.vocabulary import MERGED_INTO, ROLES
 from pancreasnav.errors import InputError
 from pancreasnav.geometry import Image, Surface
 from pancreasnav.geometry.rigid import fit_rigid
-from pancreasnav.imaging import PlanningImage, register
+from pancreasnav.imaging import Deformation, PlanningImage, register
 from pancreasnav.motion.evidence.clinic_registration import check_registration
-from pancreasnav.motion.evidence.day import Day, read_day, read_images, within_image
-from pancreasnav.motion.evidence.identity import check_drawn_on, check_one_patient, check_same_anatomy
-from pancreasnav.motion.evidence.images import blocks_of
-from pancreasnav.motion.evidence.markers import Marker, Points, pair_markers
+from pancreasnav.motion.evidence.day import Day, read_day, read_images, with_contours, within_image
+from pancreasnav.motion.evidence.identity import check_one_patient, check_same_anatomy, check_scans
+from pancreasnav.motion.evidence.markers import Marker, Points
 from pancreasnav.motion.evidence.planned import Planned
 from pancreasnav.motion.model import Model
-from pancreasnav.motion.prediction.breathing import Breathing
 from pancreasnav.motion.prediction.clearances import clearances_of
 from pancreasnav.motion.prediction.cohort_breathing import CohortBreathing
 from pancreasnav.motion.prediction.estimate import Estimate
-from pancreasnav.motion.prediction.estimator import estimate_from_contours, estimate_from_images
+from pancreasnav.motion.prediction.estimator import estimate_target
 from pancreasnav.motion.prediction.findings import agreement_of, cautions_of, evidence_of, itv_of, shift_of
 from pancreasnav.motion.prediction.margins import envelope_of
-from pancreasnav.motion.prediction.marker_update import with_markers
 from pancreasnav.motion.prediction.organs import DailyOrgans
 from pancreasnav.motion.prediction.other_methods import other_positions
 from pancreasnav.motion.prediction.own_breathing import OwnBreathing, own_breathing
@@ -32,7 +30,6 @@ from pancreasnav.motion.prediction.patterns import SampledPattern
 from pancreasnav.motion.prediction.priors import Priors
 from pancreasnav.motion.prediction.result import Prediction
 from pancreasnav.motion.prediction.settings import PredictionSettings
-from pancreasnav.motion.prediction.uncertainty import PLANNING_PHASE, with_readings
 from pancreasnav.parallel import Progress, no_progress, one_blas_thread
 
 _USELESS_MM = 25.0  # beyond this the fit may as well have matched the wrong part of an organ
@@ -74,7 +71,7 @@ def predict(
         The daily image, where `daily` is contours.
     markers, daily_markers
         RAS points (3,) in millimetres by name, in the plan and on the day. By default they are the
-        segmentations' own, or else they are found on the images.
+        segmentations' own, or else they are found on the images. Empty `markers` turn all markers off.
     registration
         The clinic's rigid match (4, 4), from the daily image to the planning one.
     truth
@@ -122,7 +119,7 @@ class Predictor:
         markers: Points | None = None,
     ) -> None:
         self._planned, self._model, self._phases = Planned(planning, target), model, phases
-        self._markers = planning.markers if markers is None else markers
+        self._markers = (planning.markers or None) if markers is None else markers
         self._ct = None
         if ct is not None:
             stomach = planning.without(target).only(("stomach", *MERGED_INTO["stomach"]))
@@ -144,17 +141,18 @@ class Predictor:
         """Find the target on one day; see `predict`."""
         settings = settings or PredictionSettings()
         planned, model, name = self._planned, self._model, self._planned.target.name
-        day = self._read(daily, cbct, registration, settings, progress)
+        daily, cbct = self._checked(daily, cbct, settings)
         own, cohort = self._breathing(settings, progress)
-        share = settings.priors.breath_share(settings.breathing)
-        breathing = Breathing.of(None if own is None else own.pattern, cohort, settings.priors, share)
+        given = daily.markers if daily_markers is None else daily_markers
+        fit = partial(estimate_target, planned, own, cohort, self._markers, given, settings)
+        day = self._read(daily, cbct, registration, fit, settings, progress)
         progress("Fitting the motion", 0, 1)
         if registration is not None and day.is_anchored(settings.setup_mm):
             # The fit will follow the registration, so that is checked by one that does not.
-            free = estimate_from_contours(planned, day, breathing, settings.priors, None, settings.breathing)
-            self._check_registration(day, free, settings)
-        given = day.scan.markers if daily_markers is None else daily_markers
-        default, markers = self._estimate(day, given, own, breathing, settings)
+            self._check_registration(day, fit(day, None)[0], settings)
+        default, markers = fit(day, settings.setup_mm)
+        if default.p90_mm > _USELESS_MM + 2 * settings.priors.tissue(name).wander_mm:
+            raise InputError(day.why_useless(planned, default.p90_mm, settings.setup_mm))
         if day.images is None and not settings.same_patient:
             check_same_anatomy(planned.anatomy, day.scan, day.screened.fits)
         if registration is not None and not day.is_anchored(settings.setup_mm):
@@ -164,9 +162,7 @@ class Predictor:
             estimate = default.moved_to(other_positions(planned, day, model, settings))
         surface = planned.moved(estimate.positions)
         envelope = envelope_of(surface, estimate, planned)
-        deformation = None
-        if day.images is not None:
-            deformation = day.images.deformation.bent_to(planned.nodes, estimate.positions).unfolded()
+        deformation = None if day.images is None else self._deformation(day, estimate)
         organs = DailyOrgans(planned.anatomy, day.drawn, {name: surface}, deformation or estimate.field)
         if truth is None and name in day.scan and day.scan[name].is_drawn:
             truth = day.scan[name].surface
@@ -196,56 +192,76 @@ class Predictor:
             shift=shift_of(planned, day.registration, surface),
             bone_match=day.bone_match,
             shift_from_bone=shift_of(planned, day.bone_match, surface),
-            clearances=clearances_of(organs, estimate, envelope, day.images),
+            clearances=clearances_of(organs, estimate, envelope, day),
             used=evidence_of(day, default, planned.nodes),
             markers=tuple(markers),
             set_aside=day.faults | day.unused | {one.name: one.fault for one in markers if one.fault},
             sources=tuple(source for source, given in sources.items() if given),
             simulated_model=model is not None and model.simulated,
-            cautions=cautions_of(planned, day, model, own, estimate, markers, agreement, settings.setup_mm),
+            cautions=cautions_of(
+                planned, day, model, own, estimate, markers, given, agreement, settings.setup_mm
+            ),
             agreement=agreement,
             daily_organs=organs,
         )
         progress("Fitting the motion", 1, 1)
         return prediction
 
-    def _read(
-        self,
-        daily: Anatomy | Image,
-        cbct: Image | None,
-        registration: np.ndarray | None,
-        settings: PredictionSettings,
-        progress: Progress,
-    ) -> Day:
-        planned, ct = self._planned, self._ct.ct if self._ct else None
+    def _checked(
+        self, daily: Anatomy | Image, cbct: Image | None, settings: PredictionSettings
+    ) -> tuple[Anatomy, Image | None]:
+        """The day's scan, with or without contours, and its image."""
+        planning, ct = self._planned.anatomy, self._ct.ct if self._ct else None
         if isinstance(daily, Image):
             if cbct is not None:
                 raise InputError("Two daily images were given. Give contours as the daily scan, or no cbct.")
             cbct = daily
-            daily = Anatomy.of_image(cbct, planned.anatomy.correction)
-        scans = {
-            "planning contours": planned.anatomy,
-            "planning CT": ct,
-            "daily contours": daily,
-            "daily image": cbct,
-        }
-        if not settings.same_patient:
-            check_one_patient(scans)
-        check_drawn_on(planned.anatomy, ct, "planning")
-        check_drawn_on(daily, cbct, "daily")
-        if settings.method != "default" and not daily:
+            daily = Anatomy.of_image(cbct, planning.correction)
+        if not daily and (settings.method != "default" or settings.structures):
             raise InputError(
-                f"The method {settings.method!r} needs daily contours. Use the default for images."
+                "Another method, or a choice of contours, needs daily contours. Leave it out for images."
             )
-        if cbct is not None and self._ct is not None and settings.method == "default":
-            progress("Registering the images", 0, 1)
-            return read_images(planned, daily, register(self._ct, cbct), settings.structures, registration)
-        if not daily and cbct is not None:
+        if not daily and cbct is not None and ct is None:
             raise InputError("A daily image is matched with the planning CT. Give that too, with --ct (ct=).")
         if ct is not None and cbct is None:
             raise InputError(
                 "The planning CT serves only beside the daily image. Give that too, with --cbct (cbct=)."
             )
+        if unknown := [
+            name for name in settings.priors.tissues if name not in ROLES and name not in planning
+        ]:
+            raise InputError(
+                f"The priors name tissues that are neither known nor in the plan: {', '.join(unknown)}."
+            )
+        if not settings.same_patient:
+            check_one_patient(
+                {
+                    "planning contours": planning,
+                    "planning CT": ct,
+                    "daily contours": daily,
+                    "daily image": cbct,
+                }
+            )
+        check_scans(planning, ct, daily, cbct)
+        return daily, cbct
+
+    def _read(
+        self,
+        daily: Anatomy,
+        cbct: Image | None,
+        registration: np.ndarray | None,
+        fit: Callable[[Day, float | None], tuple[Estimate, list[Marker]]],
+        settings: PredictionSettings,
+        progress: Progress,
+    ) -> Day:
+        planned = self._planned
+        if cbct is not None and self._ct is not None and settings.method == "default":
+            progress("Registering the images", 0, 1)
+            day = read_images(planned, daily, register(self._ct, cbct), registration)
+            if not daily:
+                return day
+            # Contours are judged against the organs as the user would have been given them.
+            return with_contours(day, planned, self._deformation(day, fit(day, None)[0]), settings.structures)
         progress("Aligning the contours", 0, 1)
         daily = daily if cbct is None else within_image(daily, cbct)
         day = read_day(planned, daily, settings.structures, registration)
@@ -254,6 +270,10 @@ class Predictor:
                 "A set-up error describes a registration. Give the registration too, or neither."
             )
         return day
+
+    def _deformation(self, day: Day, estimate: Estimate) -> Deformation:
+        assert day.images is not None
+        return day.images.deformation.bent_to(self._planned.nodes, estimate.positions).unfolded()
 
     def _check_registration(self, day: Day, estimate: Estimate, settings: PredictionSettings) -> None:
         assert day.registration is not None
@@ -281,35 +301,3 @@ class Predictor:
                 own = own_breathing(planned, self._phases, priors, settings.same_patient, progress)
             self._learnt = priors, own, cohort
         return self._learnt[1:]
-
-    def _estimate(
-        self,
-        day: Day,
-        daily_markers: Points,
-        own: OwnBreathing | None,
-        breathing: Breathing,
-        settings: PredictionSettings,
-    ) -> tuple[Estimate, list[Marker]]:
-        planned, priors, name = self._planned, settings.priors, self._planned.target.name
-        copies = [np.eye(4), *([] if day.registration is None else [day.registration])]
-        if day.images is None:
-            estimate = estimate_from_contours(
-                planned, day, breathing, priors, settings.setup_mm, settings.breathing
-            )
-            markers = pair_markers(planned, self._markers, daily_markers, estimate.tissue_at, None, copies)
-        else:
-            markers = pair_markers(
-                planned, self._markers, daily_markers, day.images.deformation, day.images, copies
-            )
-            shown = np.vstack([day.replaced, *(one.planned for one in markers if not one.fault)])
-            blocks = blocks_of(day.images, planned, shown)
-            estimate = estimate_from_images(planned, day, blocks, breathing, priors)
-        if own is not None and own.target_offset is not None:
-            offset = own.target_offset @ estimate.field.pose[:3, :3].T
-            estimate = with_readings(estimate, PLANNING_PHASE, (estimate.positions + offset)[None])
-        if seen := [one for one in markers if not one.fault]:
-            estimate, seen = with_markers(estimate, planned.nodes, seen)
-            markers = [seen.pop(0) if not one.fault else one for one in markers]
-        if estimate.p90_mm > _USELESS_MM + 2 * priors.tissue(name).wander_mm:
-            raise InputError(day.why_useless(planned, estimate.p90_mm, settings.setup_mm))
-        return estimate, markers

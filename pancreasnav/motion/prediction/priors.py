@@ -94,6 +94,12 @@ class Priors:
         3.2, "mm", "van der Horst et al. 2014: 5 mm is passed on 46% of days", "A stent against the tumour"
     )
     migration_mm: float = _prior(3.0, "mm", _ASSUMED, "The least disagreement that is called migration")
+    migration_chance: float = _prior(0.1, "odds", _ASSUMED, "That a marker has migrated")
+    migration_size_mm: float = _prior(6.0, "mm", _ASSUMED, "How far it then goes")
+    failure_chance: float = _prior(
+        0.05, "odds", _ASSUMED, "That the other evidence is far worse than it says"
+    )
+    failure_factor: float = _prior(3.0, "ratio", _ASSUMED, "How many times worse")
     tissues: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

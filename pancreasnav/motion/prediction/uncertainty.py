@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import ndtri
 
 from pancreasnav.motion.evidence.day import Day
 from pancreasnav.motion.evidence.images import Blocks
 from pancreasnav.motion.evidence.planned import Planned
-from pancreasnav.motion.prediction.estimate import Estimate
+from pancreasnav.motion.prediction.estimate import CONFIDENCE, Estimate
 from pancreasnav.motion.prediction.field import Field
 from pancreasnav.motion.prediction.patterns import closeness
 from pancreasnav.motion.prediction.process import Pattern, Places, reshape_kernel, slide_kernel
@@ -25,7 +26,7 @@ FROM_BONE = "The tumour against bone"
 DOUBTFUL_MATCH = "A doubtful match on bone"
 PLANNING_PHASE = "The target's place in the 4D-CT"
 MARKERS = "The markers' own error"
-DISAGREEING_MARKER = "A marker that disagrees"
+MIGRATION = "A possible migration"
 
 _OTHER_READING_MM = 10.0
 
@@ -117,6 +118,13 @@ def with_readings(estimate: Estimate, name: str, alternatives: np.ndarray) -> Es
     far = np.linalg.norm(ways, axis=1) > _OTHER_READING_MM * np.sqrt(len(estimate.positions))
     shares = np.where(far, 1.0, 0.5) / len(ways)
     return estimate.with_part(name, (shares * ways.T) @ ways)
+
+
+def with_chance(estimate: Estimate, name: str, alternative: np.ndarray, probability: float) -> Estimate:
+    """With a part for other nodes (n, 3) that are this probable. From one in ten, the P90 reaches them."""
+    way = (alternative - estimate.positions).ravel()
+    share = min(probability / (1 - CONFIDENCE), 1.2) / ndtri((1 + CONFIDENCE) / 2) ** 2
+    return estimate.with_part(name, share * np.outer(way, way))
 
 
 def _as_shift(covariance: np.ndarray, nodes: int) -> np.ndarray:
