@@ -1,7 +1,10 @@
 """Prediction from the planning CT and a CBCT alone, beside Greedy, deedsBCV and elastix."""
 
+import multiprocessing
 import shutil
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -23,6 +26,8 @@ from Testing.data import REAL_DATA
 from Testing.library.io.peers import tcia_scans
 
 PEERS = list(cbct_peers.PEERS)
+_TIMED = {peer: (peer, {}) for peer in PEERS}
+_TIMED["Greedy at 2 mm"] = "Greedy", {"spacing": 2.0, "steps": "100x50x10", "window": 150}
 
 
 def accuracy(executor, limit):
@@ -38,32 +43,30 @@ def accuracy(executor, limit):
 
 def speed():
     days = {"Real CB07": real_day("CB07"), "Simulated, odd": simulated_day(3, 1)}
-    rows = []
-    for name, day in days.items():
-        nodes = day.planning["gtv"].surface.vertices
-        stomach = [each.mask for each in day.planning.only([GUT, "stomach"]).values()]
-        with one_blas_thread():
-            solve = seconds(lambda: register(PlanningImage(day.ct, nodes, stomach), day.cbct), 3)[0]  # noqa: B023
-            prepared = PlanningImage(day.ct, nodes, stomach)
-            again = seconds(lambda: register(prepared, day.cbct), 3)[0]  # noqa: B023
-        whole = seconds(lambda: _predict(day), 3)[0]  # noqa: B023
-        runs = [
-            [cbct_peers.register(peer, day.ct, day.cbct, day.planning, threads=2) for _ in range(2)]
-            for peer in PEERS
-        ]
-        peers = [
-            f"{min(one.seconds for one in both):.2f} + {min(one.preparation_seconds for one in both):.2f}"
-            for both in runs
-        ]
-        rows.append([name, solve, again, whole, *peers])
-    columns = [
-        "Seconds",
-        "Registration",
-        "On a later day",
-        "All of `predict`",
-        *(f"{peer}: solve + preparation" for peer in PEERS),
+    columns = ["Seconds", "Registration", "On a later day", "All of `predict`"]
+    columns += [f"{name}: solve + preparation" for name in _TIMED]
+    rows = [
+        [name, *_own_seconds(day), *(_peer_seconds(day, *each) for each in _TIMED.values())]
+        for name, day in days.items()
     ]
     return f"{markdown(columns, rows)}\n\n{_command_table()}"
+
+
+def _own_seconds(day):
+    stomach = [each.mask for each in day.planning.only([GUT, "stomach"]).values()]
+    plan = partial(PlanningImage, day.ct, day.planning["gtv"].surface.vertices, stomach)
+    prepared = plan()
+    calls = lambda: register(plan(), day.cbct), lambda: register(prepared, day.cbct), lambda: _predict(day)
+    with one_blas_thread():
+        return [seconds(call, 3)[0] for call in calls]
+
+
+def _peer_seconds(day, peer, changes):
+    """Each run has a process to itself, since the peers bring different builds of ITK."""
+    run = partial(cbct_peers.register, peer, day.ct, day.cbct, day.planning, threads=2, **changes)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        runs = [process.submit(run).result() for _ in range(3)]
+    return f"{min(one.seconds for one in runs):.2f} + {min(one.preparation_seconds for one in runs):.2f}"
 
 
 def _predict(day):

@@ -156,6 +156,7 @@ def _elastix(pair, threads, metric, knots, bending, steps):
         result.SetOrigin(image.affine[:3, 3].tolist())
         return result
 
+    itk.MultiThreaderBase.SetGlobalDefaultNumberOfThreads(threads)  # its own setter crashes above one
     maps = itk.ParameterObject.New()
     for stage in (maps.GetDefaultParameterMap("rigid", 2), maps.GetDefaultParameterMap("bspline", 3, knots)):
         rigid = stage["Transform"][0] == "EulerTransform"
@@ -177,7 +178,6 @@ def _elastix(pair, threads, metric, knots, bending, steps):
     method = itk.ElastixRegistrationMethod.New(ct, converted(pair.cbct, np.float32), parameter_object=maps)
     method.SetFixedMask(converted(pair.ct_mask, np.uint8))
     method.SetMovingMask(converted(pair.cbct_mask, np.uint8))
-    method.SetNumberOfThreads(threads)
     solve, _ = seconds(method.Update)
     with tempfile.TemporaryDirectory() as folder:
         field = itk.transformix_deformation_field(
