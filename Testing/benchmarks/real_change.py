@@ -23,13 +23,22 @@ def table(executor, limit):
             groups[name].append(scores)
     rows = []
     for name, cases in sorted(groups.items()):
-        (centre, md, stated, inside), rigid = np.transpose(np.array(cases, dtype=float), (1, 2, 0))
+        answered = [case for case in cases if case]
+        (centre, md, stated, inside), rigid = np.transpose(np.array(answered, dtype=float), (1, 2, 0))
         beside = [
             f"{own.mean():.1f} / {peer.mean():.1f}" for own, peer in zip((centre, md), rigid, strict=False)
         ]
         covered = [f"{int(flags.sum())}" for flags in (centre <= stated, inside)]
-        rows.append([name, len(cases), *beside, f"{stated.mean():.1f}", *covered])
-    columns = ["Target", "Predictions", "Centre error, default / rigid (mm)", "MD, default / rigid (mm)"]
+        rows.append(
+            [name, len(answered), len(cases) - len(answered), *beside, f"{stated.mean():.1f}", *covered]
+        )
+    columns = [
+        "Target",
+        "Predictions",
+        "Refused",
+        "Centre error, default / rigid (mm)",
+        "MD, default / rigid (mm)",
+    ]
     return markdown([*columns, "Stated 90% error (mm)", "Within it", "Inside the envelope"], rows)
 
 
@@ -63,7 +72,12 @@ def _cbct_days():
 
 def _against_rigid(planning, daily, target):
     predictor = pn.motion.Predictor(planning, target=target)
-    both = [predictor.predict(daily, settings=pn.motion.PredictionSettings(m)) for m in ("default", "rigid")]
+    try:
+        both = [
+            predictor.predict(daily, settings=pn.motion.PredictionSettings(m)) for m in ("default", "rigid")
+        ]
+    except pn.InputError:
+        return None
     return [
         (one.agreement.centre_mm, one.agreement.md_mm, one.p90_mm, one.agreement.inside_envelope)
         for one in both
