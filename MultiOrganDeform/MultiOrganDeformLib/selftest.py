@@ -80,11 +80,11 @@ class MultiOrganDeformTest(SelfTest):
         self.click(panel.ui.flicker, qt.QPoint(8, panel.ui.flicker.height // 2))
         layers = slicer.mrmlScene.GetNodeByID("vtkMRMLSliceCompositeNodeRed")
         self.assertEqual(layers.GetForegroundVolumeID(), PREDICTION["deformed"].GetID())
+        carried = _carried_centre(panel.parameters.planning)
+        np.testing.assert_allclose(carried, _predicted_centre(), atol=0.7)
         self.reopen_scene()
         self.assertFalse(self.logic.prediction_is_stale)
-        planned = anatomy_of(panel.parameters.planning)["gtv"].centroid
-        moved = PREDICTION["field"].GetTransformToParent().TransformPoint(planned)
-        np.testing.assert_allclose(moved, _predicted_centre(), atol=0.7)
+        np.testing.assert_allclose(_carried_centre(panel.parameters.planning), _predicted_centre(), atol=0.7)
 
     def _takes_a_corrected_organ(self, predict: Any) -> None:
         self.press(predict.correct)
@@ -196,6 +196,11 @@ class MultiOrganDeformTest(SelfTest):
         self.press(panel.validate)
         table = slicer.app.layoutManager().tableWidget(0).mrmlTableViewNode().GetTableNode()
         self.assertGreater(table.GetNumberOfRows(), 3)
+
+
+def _carried_centre(planning: Any) -> np.ndarray:
+    gtv, field = anatomy_of(planning)["gtv"].surface, PREDICTION["field"].GetTransformToParent()
+    return gtv.with_vertices(np.array([field.TransformPoint(vertex) for vertex in gtv.vertices])).centroid
 
 
 def _true_centre() -> np.ndarray:
