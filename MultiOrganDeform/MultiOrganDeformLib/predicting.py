@@ -70,6 +70,7 @@ def _add_prediction(parameters: Any, question: tasks.Question, stamp: str, answe
     volumes = question.daily.with_structures(Structure(*item) for item in prediction.shapes().items())
     volumes.simulated |= prediction.simulated_model or question.planning.simulated
     volumes.markers = answer.carried.markers = {}
+    tables = prediction.tables()
     with PREDICTION.replacing() as new:
         new["segmentation"] = add_segmentation(volumes, f"Predicted {label}", parameters.cbct)
         new["transform"] = add_transform(prediction.pose, f"Planning to predicted {label}")
@@ -93,7 +94,7 @@ def _add_prediction(parameters: Any, question: tasks.Question, stamp: str, answe
             "shift": prediction.shift and str(prediction.shift),
             "from_bone": prediction.shift_from_bone and str(prediction.shift_from_bone),
             "shift_is_from_bone": prediction.shift_is_from_bone,
-            **{name: prediction.tables()[name] for name in ("markers", "error_budget")},
+            **{name: tables[name] for name in ("markers", "error_budget")},
             "facts": prediction.facts(),
             "notes": [*question.planning.notes, *question.daily.notes],
             "evidence": prediction.tables()["evidence"],

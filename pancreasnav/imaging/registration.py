@@ -102,8 +102,7 @@ def _check_found(found: Search, least: float) -> None:
         raise InputError(
             "The daily image does not show the planning CT's anatomy round the target. It may be another "
             "person's, of another part of the body, mirrored, too small a field, or too poor. Check that "
-            "it is the "
-            "right one."
+            "it is the right one."
         )
 
 

@@ -15,6 +15,7 @@ from pancreasnav.motion.tabular import Table
 BREATHING = {"free": "Free breathing", "gated": "Gated", "breath_hold": "Breath-hold"}
 
 _ASSUMED = "Assumed"
+_ALL_CONTOURS = "Chosen on all cases of the contour benchmark"
 _CONTOURS = "Chosen on the even-numbered cases of the contour benchmark"
 _IMAGES = "Chosen on the even-numbered cases of the image benchmark"
 _LARGEST = 1000.0
@@ -66,13 +67,9 @@ class Priors:
     )
     deformation_reach_mm: tuple[float, float] = _prior((75.0, 25.0), "mm", _CONTOURS, "Their length scales")
     slide_reach_mm: float = _prior(110.0, "mm", _CONTOURS, "The length scale of a structure's own slide")
-    fitted_scales: float = _prior(
-        0.5, "ratio", "Chosen on all cases of the contour benchmark", "Variance added for the fitted scales"
-    )
+    fitted_scales: float = _prior(0.5, "ratio", _ALL_CONTOURS, "Variance added for the fitted scales")
     own_slide: float = _prior(1.2, "ratio", _CONTOURS, "The variance of the target's slide, over others'")
-    unknown_depth: float = _prior(
-        0.4, "ratio", "Chosen on all cases of the contour benchmark", "The variance of the breath's depth"
-    )
+    unknown_depth: float = _prior(0.4, "ratio", _ALL_CONTOURS, "The variance of the breath's depth")
     unknown_stroke: float = _prior(0.07, "ratio", _CONTOURS, "The variance of the target's stroke")
     roughness_mm: float = _prior(0.35, "mm", _ASSUMED, "The roughness of any contour, from its voxels")
     contour_mm: float = _prior(1.5, "mm", _ASSUMED, "The error of a wall that was drawn on the day")
